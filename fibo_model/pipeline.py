@@ -48,6 +48,12 @@ class Sampling:
         )
 
 
+def load_encoder(folder: Path) -> tuple[TextEncoder, CaptionTokenizer]:
+    stored = read_stored(folder / "text_encoder")
+    encoder = build(TextEncoder, *encoder_weights(stored))
+    return encoder, find_tokenizer(stored, encoder.config)
+
+
 @dataclass
 class Pipeline:
     """Weights may stay on the CPU in their stored dtype; `device` and `dtype` are where and how they compute."""
@@ -65,10 +71,8 @@ class Pipeline:
         """`name` is a folder in the published layout, or "demo"."""
         folder, device = model_folder(name), device or best_device()
         transformer = build(Transformer, *transformer_weights(read_stored(folder / "transformer")))
-        stored = read_stored(folder / "text_encoder")
-        encoder = build(TextEncoder, *encoder_weights(stored))
+        encoder, tokenizer = load_encoder(folder)
         vae = build(Vae, *vae_weights(read_stored(folder / "vae")))
-        tokenizer = find_tokenizer(stored, encoder.config)
         return cls(transformer, tokenizer, encoder, vae, device, dtype or best_dtype(device), defaults_of(folder))
 
     def save(self, folder: Path, dtype: torch.dtype) -> None:

@@ -2,7 +2,7 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from . import caption_files, captions, conditioning, datasets, editor, loaders, sweeps, training
+from . import caption_files, captions, conditioning, datasets, editor, expanders, loaders, sweeps, training
 from .folders import register_folders
 from .routes import register_routes
 
@@ -13,5 +13,5 @@ class FiboExtension(ComfyExtension):
         register_routes()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        groups = loaders, conditioning, editor, captions, sweeps, caption_files, datasets, training
+        groups = loaders, conditioning, expanders, editor, captions, sweeps, caption_files, datasets, training
         return [node for group in groups for node in group.NODES]

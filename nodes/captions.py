@@ -108,7 +108,8 @@ class FiboCaptionDiff(io.ComfyNode):
     @classmethod
     def execute(cls, before: str, after: str) -> io.NodeOutput:
         pair = _read(before), _read(after)
-        return io.NodeOutput(_changes(*pair), len(diff(*pair)), ui=status(_changes(*pair)))
+        report = _changes(*pair)
+        return io.NodeOutput(report, len(diff(*pair)), ui=status(report))
 
 
 NODES = [FiboSetAttribute, FiboGetAttribute, FiboTakeSections, FiboCaptionDiff]

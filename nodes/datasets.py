@@ -6,10 +6,10 @@ import comfy.model_management as management
 from comfy.utils import ProgressBar
 from comfy_api.latest import io, ui
 
+from ..fibo_model.dataset_folder import rows_in_memory
 from ..fibo_model.errors import FiboError
 from ..fibo_model.training.config import DatasetSettings, ScoreSettings
 from ..fibo_model.training.dataset import Dataset, check_rows, read_dataset
-from ..fibo_model.training.rows import rows_in_memory
 from ..fibo_model.training.scoring import score_dataset
 from .common import as_batch, as_images, schema, status
 from .folders import NONE, change_stamp, choose, helper_models, input_folders
@@ -54,7 +54,7 @@ class FiboDataset(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, folder: list[str], **_: Any) -> object:
-        return change_stamp(input_folders().get(folder[0]))
+        return change_stamp(input_folders().get(folder[0] if folder else NONE))
 
     @classmethod
     def execute(cls, folder: list[str], images: Any = (), captions: Any = (), rejected: Any = (), **values: Any) -> Any:

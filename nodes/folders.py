@@ -38,21 +38,35 @@ def _folders_with(marker: str, root: Path, depth: int = MAX_DEPTH) -> Iterator[P
                 yield from _folders_with(marker, child, depth - 1)
 
 
-def _listed(marker: str, *kinds: str) -> dict[str, Path]:
+def _listed(marker: str, *roots: str) -> dict[str, Path]:
     found: dict[str, Path] = {}
-    for root in (Path(root) for kind in kinds for root in folder_paths.get_folder_paths(kind)):
+    for root in map(Path, roots):
         for folder in _folders_with(marker, root):
             found.setdefault(folder.relative_to(root).as_posix(), folder)
     return found
 
 
 def model_folders() -> dict[str, Path]:
-    return _listed(INDEX, "fibo", "diffusers") | {DEMO: DEMO_FOLDER}
+    return _listed(INDEX, *folder_paths.get_folder_paths("fibo"), *folder_paths.get_folder_paths("diffusers")) | {
+        DEMO: DEMO_FOLDER
+    }
 
 
 def helper_models() -> dict[str, Path | None]:
     """Folders for transformers, such as DINOv2's."""
-    return {NONE: None, **_listed("config.json", "fibo")}
+    return {NONE: None, **_listed("config.json", *folder_paths.get_folder_paths("fibo"))}
+
+
+def _chats(folder: Path) -> bool:
+    settings = (folder / "tokenizer_config.json").read_bytes()
+    return (folder / "config.json").is_file() and (b"chat_template" in settings or any(folder.glob("chat_template.*")))
+
+
+def language_models() -> dict[str, Path]:
+    """In models/fibo, and in models/LLM, where other node packs keep theirs."""
+    shared = folder_paths.folder_names_and_paths.get("LLM", ([str(Path(folder_paths.models_dir) / "LLM")],))[0]
+    found = _listed("tokenizer_config.json", *folder_paths.get_folder_paths("fibo"), *shared)
+    return {name: path for name, path in found.items() if _chats(path)}
 
 
 def component_sources(kind: str, component: str) -> dict[str, Path]:

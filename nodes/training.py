@@ -13,11 +13,11 @@ import torch
 from comfy_api.latest import io, ui
 from PIL.Image import Image
 
+from ..fibo_model.image_files import read_image
 from ..fibo_model.training.chart import progress_picture
 from ..fibo_model.training.config import TrainConfig
 from ..fibo_model.training.dataset import Dataset
 from ..fibo_model.training.loop import Cancelled, Monitor, train
-from ..fibo_model.training.pictures import read_image
 from .common import as_batch, schema, show_status, status
 from .datasets import DatasetType, helper_input
 from .folders import NONE, choose, helper_models, output_folder

@@ -7,7 +7,8 @@ from hypothesis import settings
 
 from fibo_model.cli import main
 from fibo_model.cli.comfyui import find_comfyui
-from support import hub, server, tiny
+from support import endpoint as endpoints
+from support import hub, server, tiny, writers
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
@@ -38,6 +39,29 @@ def shallow(tmp_path_factory):
     pipeline, path = tiny.tiny_pipeline(1, 2, 5, statistics=statistics), tmp_path_factory.mktemp("models") / "shallow"
     pipeline.save_pretrained(path)
     return pipeline, path
+
+
+@pytest.fixture(scope="session")
+def vlm_folder(tmp_path_factory):
+    """A random Qwen3-VL under the name of Bria's."""
+    return writers.qwen3_vl(tmp_path_factory.mktemp("models") / "FIBO-vlm")
+
+
+@pytest.fixture
+def endpoint(tmp_path_factory, monkeypatch):
+    """A scripted server, which the settings name `mine`."""
+    with endpoints.scripted() as running:
+        path = tmp_path_factory.mktemp("settings") / "endpoints.toml"
+        path.write_text(endpoints.settings(running.url))
+        monkeypatch.setenv("FIBO_ENDPOINTS", str(path))
+        yield running
+
+
+@pytest.fixture
+def comfy_endpoint(comfy):
+    with endpoints.scripted() as running:
+        (comfy.base / "endpoints.toml").write_text(endpoints.settings(running.url))
+        yield running
 
 
 @pytest.fixture
@@ -74,14 +98,17 @@ def comfy_hub():
 
 
 @pytest.fixture(scope="session")
-def comfy(comfyui_root, folder, shallow, comfy_hub, tmp_path_factory):
+def comfy(comfyui_root, folder, shallow, vlm_folder, comfy_hub, tmp_path_factory):
     """`tiny` is in models/fibo; `shallow` is found through extra_model_paths.yaml."""
     base = tmp_path_factory.mktemp("comfyui")
     shutil.copytree(folder, base / "models" / "fibo" / "tiny")
+    shutil.copytree(vlm_folder, base / "models" / "LLM" / "FIBO-vlm")
     extra = tmp_path_factory.mktemp("extra")
     shutil.copytree(shallow[1], extra / "elsewhere" / "shallow")
     (base / "extra.yaml").write_text(f"other:\n  base_path: {extra.as_posix()}\n  fibo: elsewhere\n")
     flags = "--cpu", "--extra-model-paths-config", base / "extra.yaml"
     environment = {"HF_ENDPOINT": comfy_hub.url, "HF_HOME": str(base / "hf"), "HF_TOKEN": ""}
+    environment["FIBO_ENDPOINTS"] = str(base / "endpoints.toml")
+    (base / "endpoints.toml").write_text("[mine]\n")
     with server.comfyui(comfyui_root, base, *flags, environment=environment) as running:
         yield running

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from .paths import resolve_path, value_at, with_value
@@ -17,6 +18,20 @@ class Change(NamedTuple):
     def __str__(self) -> str:
         before, after = ("(nothing)" if v is None else json.dumps(v, ensure_ascii=False) for v in self[1:])
         return f"{format_path(self.path)}: {before} → {after}"
+
+    def brief(self) -> str:
+        """Only the words that differ."""
+        if not isinstance(self.before, str) or not isinstance(self.after, str):
+            value = self.before if self.after is None else self.after
+            name = next(iter(value.values())) if isinstance(value, dict) else value
+            return f"{format_path(self.path)}: {'removed' if self.after is None else 'now'} {str(name)[:80]}"
+        old, new = self.before.split(), self.after.split()
+        edits = (
+            f"{' '.join(old[a:b]) or '…'} → {' '.join(new[c:d]) or '…'}"
+            for kind, a, b, c, d in SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+            if kind != "equal"
+        )
+        return f"{format_path(self.path)}: {'; '.join(dict.fromkeys(edits))}"
 
 
 def same(a: Any, b: Any) -> bool:

@@ -13,12 +13,12 @@ MAX_BYTES = 4 * MAX_CHARACTERS + 8  # room for one character too many, in any en
 MAX_DEPTH = 16
 
 
-def _leaves(value: Any, path: AttributePath = ()) -> Iterator[tuple[str, Any]]:
+def leaves(value: Any, path: AttributePath = ()) -> Iterator[tuple[AttributePath, Any]]:
     if isinstance(value, dict | list):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(item, (*path, step))
+            yield from leaves(item, (*path, step))
     else:
-        yield format_path(path), value
+        yield path, value
 
 
 def check_length(text: str, count: Callable[[str], int]) -> None:
@@ -28,6 +28,7 @@ def check_length(text: str, count: Callable[[str], int]) -> None:
         return
     message = f"The caption has {total:,} tokens; FIBO takes at most {MAX_TOKENS:,}."
     if text.startswith('{"'):
-        sizes = sorted(((count(json.dumps(value)), path) for path, value in _leaves(json.loads(text))), reverse=True)
+        fields = ((count(json.dumps(value)), format_path(path)) for path, value in leaves(json.loads(text)))
+        sizes = sorted(fields, reverse=True)
         message += " Its longest fields: " + ", ".join(f"{path} ({size:,})" for size, path in sizes[:3]) + "."
     raise FiboError(message)

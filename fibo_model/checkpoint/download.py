@@ -31,10 +31,12 @@ class Source:
 _PIPELINE = (INDEX, *(f"{part}/{kind}" for part in (*COMPONENTS, "tokenizer", "scheduler") for kind in DATA))
 SOURCES = {
     **{name: Source(f"briaai/{name}", _PIPELINE) for name in VARIANTS},
+    **{name: Source(f"briaai/{name}") for name in ("FIBO-vlm", "FIBO-edit-vlm")},
     "tokenizer": Source(SMOLLM3_REPOSITORY, ("tokenizer.json",)),
     "dinov2-small": Source("facebook/dinov2-small"),
     "aesthetic-predictor": Source("shunk031/aesthetics-predictor-v2-sac-logos-ava1-l14-linearMSE"),
     "PickScore": Source("yuvalkirstain/PickScore_v1"),
+    "Qwen3-VL-2B-Instruct": Source("Qwen/Qwen3-VL-2B-Instruct"),
 }
 
 Progress = Callable[[int, int], object]  # bytes done and in all; it may raise to stop the download

@@ -9,6 +9,10 @@ from typing import NoReturn
 from ..errors import FiboError
 
 MODEL_HELP = "a model folder, the name of one in ComfyUI's models/fibo, or demo (a small model that is not FIBO)"
+VLM_HELP = (
+    "an endpoint's name; or a chat model, a VLM or FIBO itself, as a folder or by its name in ComfyUI's models/fibo "
+    "or Hugging Face's cache"
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -39,6 +43,18 @@ def add_model(command: argparse.ArgumentParser) -> None:
     )
 
 
+def add_vlm(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--vlm", required=True, metavar="NAME|DIR", help=VLM_HELP)
+    command.add_argument("--seed", type=within(int, 0, 2**64 - 1), default=0, metavar="N")
+    command.add_argument(
+        "--temperature", type=within(float, 0, 2), metavar="X", help="0 is greedy; default: the model's"
+    )
+    command.add_argument(
+        "--messages", default="auto", metavar="KIND", help="general, FIBO-vlm or FIBO-edit-vlm; default: by its name"
+    )
+    command.add_argument("--dtype", choices=["float32", "bfloat16"], help="default: bfloat16 on a GPU")
+
+
 def parser() -> Parser:
     root = Parser(prog="fibo", description="Bria's FIBO text-to-image model on the command line.")
     add = root.add_subparsers(dest="command", required=True).add_parser
@@ -58,6 +74,21 @@ def parser() -> Parser:
     generate.add_argument("--cfg", type=within(float, 0, 100), metavar="X", help="default: the model's")
     generate.add_argument("--seed", type=within(int, 0, 2**64 - 1), default=0, metavar="N")
     generate.add_argument("--negative", metavar="TEXT", help="default: Bria's for photographs, or else empty")
+
+    expand = add("expand", help="write a caption from an idea")
+    expand.add_argument("text", metavar="TEXT", help="the idea, or - for standard input; text in quotes is drawn")
+    add_vlm(expand)
+
+    refine = add("refine", help="change a caption as an instruction says")
+    refine.add_argument("caption", metavar="CAPTION", help="a caption file, - for standard input, or the text itself")
+    refine.add_argument("instruction", metavar="INSTRUCTION")
+    refine.add_argument("--lock", action="append", default=[], metavar="PATH", help="keep this as it is; repeatable")
+    add_vlm(refine)
+
+    inspire = add("inspire", help="write a caption from an image, or for each image of a folder that has none")
+    inspire.add_argument("image", type=Path, metavar="IMAGE|DIR")
+    inspire.add_argument("instruction", nargs="?", default="", metavar="INSTRUCTION", help="a change to describe")
+    add_vlm(inspire)
 
     train = add("train", help="train a LoRA, or run another of the paper's stages; the same command resumes")
     add_model(train)

@@ -12,13 +12,16 @@ from ..caption.files import MAX_PNG_BYTES, SUFFIXES, caption_text, read_caption_
 from ..caption.paths import set_attribute, split_setting
 
 
-def caption_from(argument: str, or_text: bool = False, settings: Sequence[str] = ()) -> CaptionData:
+def text_from(argument: str, or_text: bool) -> str:
     """From a file or standard input; with `or_text`, an argument that names no file is the caption itself."""
     names_a_file = os.path.exists(argument) or argument.lower().endswith(SUFFIXES)  # noqa: PTH110
     if argument == "-":
-        text = caption_text(sys.stdin.buffer.read(MAX_PNG_BYTES), "Standard input")
-    else:
-        text = argument if or_text and not names_a_file else read_caption_text(Path(argument))
+        return caption_text(sys.stdin.buffer.read(MAX_PNG_BYTES), "Standard input")
+    return argument if or_text and not names_a_file else read_caption_text(Path(argument))
+
+
+def caption_from(argument: str, or_text: bool = False, settings: Sequence[str] = ()) -> CaptionData:
+    text = text_from(argument, or_text)
     for setting in settings:
         text = json.dumps(set_attribute(tidy(read_caption(text)), *split_setting(setting)))
     caption, remarks = read_to_generate(text)

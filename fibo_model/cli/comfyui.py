@@ -41,5 +41,5 @@ def models_folder() -> Path:
 def locate_model(name: str) -> str | Path:
     """A name that is no path here may be that of a download."""
     if name != "demo" and not Path(name).exists() and (root := find_comfyui()):
-        return found if (found := root / "models" / "fibo" / name).is_dir() else name
+        return next(filter(Path.is_dir, (root / "models" / kind / name for kind in ("fibo", "LLM"))), name)
     return name

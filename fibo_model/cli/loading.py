@@ -2,12 +2,16 @@
 
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 import torch
 
-from ..checkpoint.folder import DEMO, DEMO_NOTE
+from ..checkpoint.folder import DEMO, DEMO_NOTE, INDEX, model_folder
 from ..checkpoint.lora import merge_lora
-from ..pipeline import Pipeline
+from ..devices import GIB, best_device, best_dtype, place
+from ..expand.request import Writer
+from ..networks.host import Linear
+from ..pipeline import Pipeline, load_encoder
 from .comfyui import locate_model
 
 
@@ -18,3 +22,27 @@ def load_pipeline(args: Namespace) -> Pipeline:
     if args.model == DEMO:
         print(f"note: {DEMO_NOTE}", file=sys.stderr)
     return pipeline
+
+
+def load_writer(folder: Path, precision: str | None, messages: str) -> Writer:
+    """A FIBO model's text encoder, or any other language model."""
+    from ..expand.chat import ChatWriter
+    from ..expand.encoder import EncoderWriter
+    from ..expand.local import working_bytes
+
+    device = best_device()
+    dtype = getattr(torch, precision) if precision else best_dtype(device)
+    if (folder / INDEX).is_file():
+        encoder, tokenizer = load_encoder(model_folder(folder))
+        writer = EncoderWriter(encoder, tokenizer, device, dtype)
+        for parameter in encoder.parameters():
+            parameter.data = parameter.data.to(dtype)
+        place(encoder.parameters(), device, dtype, working_bytes(encoder.model.config, dtype) + GIB)
+        return writer
+    chat = ChatWriter(folder, device, dtype, messages)
+    for layer in chat.model.modules():  # only the host's linear layers can fetch their weights
+        if not isinstance(layer, Linear):
+            for tensor in (*layer.parameters(recurse=False), *layer.buffers(recurse=False)):
+                tensor.data = tensor.data.to(device)
+    place(chat.model.parameters(), device, dtype, working_bytes(chat.config, dtype) + GIB)
+    return chat

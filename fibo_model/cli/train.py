@@ -2,13 +2,11 @@
 
 import json
 import os
-import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from ..caption import read_text
-from ..errors import FiboError
+from ..settings_files import read_toml
 from ..training.config import DatasetSettings, ScoreSettings, TrainConfig
 from ..training.console import console
 from ..training.dataset import read_dataset
@@ -17,20 +15,12 @@ from ..training.scoring import score_dataset
 from .comfyui import locate_model
 from .loading import load_pipeline
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 HELPER_MODELS = ("repa_model", "aesthetic_model", "preference_model")
 
 
 def read_config(args: Namespace) -> dict[str, Any]:
     """The file's settings, under those of the command line."""
-    try:
-        values = tomllib.loads(read_text(args.config)) if args.config else {}
-    except tomllib.TOMLDecodeError as error:
-        raise FiboError(f"{args.config} is not valid TOML: {error}") from None
+    values = read_toml(args.config) if args.config else {}
     if isinstance(values.get("constants"), dict):
         values["constants"] = json.dumps(values["constants"], default=str)
     return values | {name: value for name in ("stage", "steps", "size") if (value := getattr(args, name)) is not None}

@@ -84,5 +84,17 @@ class Host:
         """`use(weight, bias)` with the values that `layer(x)` would use; None if the layer is more than a product."""
         return use(layer.weight, layer.bias) if type(layer) is Linear else None
 
+    def unembed(self, embedding: nn.Module, x: Tensor) -> Tensor:
+        """The logits of a language model whose head is its embedding."""
+        return product(F.linear, x, embedding.weight, None)
+
 
 TORCH = Host()
+
+
+def replace_layers(root: nn.Module, make: Callable[[str, nn.Module], nn.Module | None]) -> None:
+    """Put `make(name, layer)` in the place of each layer for which it gives one."""
+    for parent in list(root.modules()):
+        for name, layer in parent.named_children():
+            if (made := make(name, layer)) is not None:
+                setattr(parent, name, made)

@@ -7,7 +7,7 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from ..caption import check_length
-from .host import TORCH, Host
+from .host import TORCH, Host, replace_layers
 
 
 class CaptionTokenizer:
@@ -36,15 +36,16 @@ class TextEncoder(nn.Module):
         from transformers import SmolLM3Config, SmolLM3Model
 
         super().__init__()
-        self.config = config
+        self.config, self.host = config, host
         settings = SmolLM3Config(**config)
         self.model = SmolLM3Model(settings)
-        for parent in list(self.model.modules()):
-            for name, layer in parent.named_children():
-                if isinstance(layer, nn.Linear):
-                    setattr(parent, name, host.Linear(layer.in_features, layer.out_features, layer.bias is not None))
-                elif name.endswith("norm"):
-                    setattr(parent, name, host.RMSNorm(settings.hidden_size, eps=settings.rms_norm_eps))
+
+        def hosted(name: str, layer: nn.Module) -> nn.Module | None:
+            if isinstance(layer, nn.Linear):
+                return host.Linear(layer.in_features, layer.out_features, layer.bias is not None)
+            return host.RMSNorm(settings.hidden_size, eps=settings.rms_norm_eps) if name.endswith("norm") else None
+
+        replace_layers(self.model, hosted)
         self.model.embed_tokens = host.Embedding(settings.vocab_size, settings.hidden_size)
         with torch.device("cpu"):  # its frequencies are computed, not loaded, so they can't stay on the meta device
             self.model.rotary_emb = type(self.model.rotary_emb)(settings)

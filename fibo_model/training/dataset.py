@@ -10,11 +10,11 @@ from typing import Any
 from PIL import Image
 
 from ..caption import CaptionData, is_prose, notes, read_caption, tidy, to_wire
+from ..dataset_folder import Folder, Row
 from ..errors import FiboError
 from ..images import labelled_sheet
 from .config import DatasetSettings
 from .pictures import Picture
-from .rows import Folder, Row
 
 SHEET_IMAGES, SHEET_COLUMNS, SHEET_CELL = 48, 8, 160
 
@@ -125,7 +125,6 @@ def read_dataset(path: Path, settings: DatasetSettings, ignore: Path | None = No
     folder = Folder(path, ignore)
     rows = folder.rows()
     dataset = check_rows(rows, settings)
-    named = {file for row in rows for file in (row.image, row.rejected)} | {folder.find(row.where) for row in rows}
-    if unused := [folder.name(image) for image in folder.images if image not in named]:
+    if unused := folder.unnamed(rows):
         dataset.remarks.append(f"Images that no usable row names ({len(unused)}): {', '.join(unused)}")
     return dataset

@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..checkpoint.pretrained import load_pretrained
 from ..images import to_tensor
 from ..networks.transformer import Transformer
 from ..networks.vae import SCALE
 from .batches import Batch
-from .pretrained import load_pretrained
 
 Predictor = Callable[[Tensor, Tensor, Tensor, list[int]], Tensor]
 

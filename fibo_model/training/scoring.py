@@ -14,10 +14,10 @@ from torch import Tensor
 
 from ..caption import level_of, read_caption
 from ..checkpoint.files import read_stored
+from ..checkpoint.pretrained import load_pretrained
 from ..errors import FiboError
 from ..images import to_tensor
 from .dataset import Dataset, overlay
-from .pretrained import load_pretrained
 
 CLIP_MEAN, CLIP_STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 PICKSCORE_DIVISOR = 26  # brings raw scores to the range of Bria's levels; inferred

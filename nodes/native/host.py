@@ -10,6 +10,7 @@ import comfy.model_management
 import comfy.ops
 import comfy.utils
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...fibo_model.checkpoint.files import Stored, Tensors, read_stored
@@ -34,6 +35,10 @@ class ComfyHost(Host):
             return None
         with comfy.ops.CastBiasWeightContext(layer, x, offloadable=True) as (weight, bias):
             return use(weight, bias)
+
+    def unembed(self, embedding: nn.Module, x: Tensor) -> Tensor:
+        with comfy.ops.CastBiasWeightContext(embedding, x, offloadable=True) as (weight, _):
+            return F.linear(x, weight)
 
 
 def read(path: Path) -> Stored:

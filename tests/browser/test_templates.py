@@ -18,6 +18,8 @@ STAND_INS = {
     "LoadImage": {"image": "template set/0.png"},
     "ImageScaleToTotalPixels": {"megapixels": 0.02},
     "FiboDataset": {"folder": "template set"},
+    "FiboVLMLoader": {"model": "endpoint: mine"},
+    "FiboInspireFolder": {"folder": "template set"},
     "FiboTrain": {"steps": 2, "size": 64, "sample_every": 0},
 }
 
@@ -31,12 +33,16 @@ def files(comfy):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "workflows").glob("*.json")))
-def test_template(artist, comfy, name):
+def test_template(artist, comfy, comfy_endpoint, name):
     artist.load(template(name))
     prompt = artist.prompt()
     assert len(prompt) == sum(node["type"] != "MarkdownNote" for node in template(name)["nodes"])
     for node in prompt.values():
-        node["inputs"] |= STAND_INS.get(node["class_type"], {})
+        linked = {key: value for key, value in node["inputs"].items() if isinstance(value, list)}
+        node["inputs"] |= STAND_INS.get(node["class_type"], {}) | linked
+        if "vlm" in linked:  # the demo's encoder can't write
+            node["inputs"]["vlm"] = ["stand-in", 0]
+    prompt["stand-in"] = {"class_type": "FiboVLMLoader", "inputs": STAND_INS["FiboVLMLoader"]}
     saved = [e for output in comfy.run(prompt).values() for e in output.get("images", ()) if e["type"] == "output"]
     assert saved
     for picture in comfy.pictures({"images": saved}):

@@ -91,6 +91,16 @@ class Artist:
             )
             self.set_upstream(upstream)
 
+    def add_vlm(self, model):
+        """For every node that takes one."""
+        code = """(model) => {
+          const loader = LiteGraph.createNode("FiboVLMLoader");
+          [loader.pos, loader.widgets[0].value] = [[-900, 0], model];
+          app.rootGraph.add(loader);
+          for (const node of app.rootGraph.nodes) if (node.findInputSlot("vlm") >= 0) loader.connect(0, node, "vlm");
+        }"""
+        self.page.evaluate(code, model)
+
     def set_upstream(self, caption):
         self.set_widget("PrimitiveStringMultiline", "value", json.dumps(caption))
 

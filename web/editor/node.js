@@ -10,6 +10,7 @@ import { editorView } from "./view.js";
 
 const SIZE = [780, 640];
 const editors = new WeakMap();
+const refinements = new Map(); // this run's reports from FIBO Refine, by the caption that each gave
 const hosts = new Map(); // by graph and node id, which outlast a node that ComfyUI's undo rebuilds
 
 /** The first node of a kind that is switched on, beside this one or else in the main graph. */
@@ -90,8 +91,9 @@ function attach(node) {
   editors.set(node, {
     async received({ incoming }) {
       await loading;
-      if (!memory || incoming === store.incoming) return;
-      memory.update({ incoming });
+      const refined = refinements.get(incoming);
+      if (!memory || (incoming === store.incoming && (!refined || refined === memory.refined))) return;
+      memory.update({ incoming, refined });
       await reload();
     },
     addRenders: (entries) => view?.addRenders(entries),
@@ -137,7 +139,9 @@ app.registerExtension({
   init: () => loadStyles("editor/editor.css"),
   nodeCreated: (node) => node.comfyClass === "FiboCaptionEditor" && attach(node),
   setup() {
+    api.addEventListener("execution_start", () => refinements.clear());
     api.addEventListener("executed", ({ detail }) => {
+      for (const refined of detail.output?.fibo_refine ?? []) refinements.set(refined.caption, refined);
       const report = detail.output?.fibo_editor?.at(-1);
       if (report) editors.get(findNode(detail.node))?.received(report);
     });

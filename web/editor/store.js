@@ -8,7 +8,7 @@ const PAUSE = 1000; // milliseconds without a key that end one undo step of typi
 
 export const isSection = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
 const at = (value, path) => path.reduce((v, step) => (v && typeof v === "object" && Object.hasOwn(v, step) ? v[step] : undefined), value);
-const added = () => ({ origin: null, muted: false, locks: [] });
+export const added = () => ({ origin: null, muted: false, locks: [] });
 const blank = () => ({ fibo_editor: 1, caption: {}, base: null, items: {}, locks: [], conflicts: [] });
 
 export class Store extends EventTarget {
@@ -102,12 +102,17 @@ export class Store extends EventTarget {
     return values.map((value, index) => ({ value, item: this.state.items[list]?.[index] ?? added() }));
   }
 
+  /** Write inside an `edit`. */
+  putEntries(list, entries) {
+    this.state.caption[list] = entries.map((entry) => entry.value);
+    this.state.items[list] = entries.map((entry) => entry.item);
+  }
+
   editList(list, change, selected = null) {
-    this.edit((state) => {
+    this.edit(() => {
       const entries = this.entries(list);
       change(entries);
-      state.caption[list] = entries.map((entry) => entry.value);
-      state.items[list] = entries.map((entry) => entry.item);
+      this.putEntries(list, entries);
       this.selected = selected === null ? null : [list, selected];
     });
   }

@@ -4,6 +4,7 @@ import { button, debounced, h, iconButton } from "./dom.js";
 import { formView } from "./form.js";
 import { noticesView } from "./notices.js";
 import { rendersView } from "./renders.js";
+import { reviewView } from "./review.js";
 import { ask } from "./server.js";
 import { stageView } from "./stage.js";
 
@@ -77,6 +78,7 @@ export function editorView(store, schema, memory, graph) {
       h("div.left", {}, h("div.frame", {}, stage.element), dialView(store), renders.element),
       h("div.right", {}, form.tabs, form.panel),
       overlay),
+    reviewView(store, { memory, overlay }),
     notices.element,
     h("div.toolbar", {}, undo, redo, iconButton("open", "Import a JSON file or a FIBO PNG; or paste or drop it", () => chooser.click()), chooser, upstreamBar(store, graph, form), h("span.gap"), tokenCount(store, graph), large));
 

@@ -6,15 +6,15 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
-from ..caption import read_text
-from ..errors import FiboError
-from .pictures import SUFFIXES, upright_rgb
+from .caption import read_text
+from .errors import FiboError
+from .image_files import SUFFIXES, upright_rgb
 
 MAX_TABLE_BYTES = 1_000_000_000
 COLUMNS = {
@@ -76,6 +76,11 @@ class Folder:
             raise FiboError(f"{self.path} has both metadata.csv and metadata.jsonl. Keep one.")
         return list(self._csv(table) if table else self._jsonl(lines) if lines else self._sidecars())
 
+    def unnamed(self, rows: list[Row]) -> list[str]:
+        """The images that these rows pass over."""
+        named = {file for row in rows for file in (row.image, row.rejected, self.find(row.where))}
+        return [self.name(image) for image in self.images if image not in named]
+
     def _row(self, where: str, names: dict[str, int], cells: list[Any]) -> Row:
         values = {column: cells[index] for column, index in names.items() if index < len(cells) and cells[index]}
         if "file_name" not in values:
@@ -85,7 +90,8 @@ class Folder:
             return Row(where, fault=f"{missing[0][:200]} is not in the folder.")
         caption = values.get("caption", "")
         text = caption if isinstance(caption, str) else json.dumps(caption)
-        return Row(where, files.get("file_name"), text, files.get("rejected_file_name"))
+        row = Row(where, files.get("file_name"), text, files.get("rejected_file_name"))
+        return row if text.strip() else self._with_sidecar(row)
 
     def _csv(self, path: Path) -> Iterator[Row]:
         lines = io.StringIO(read_text(path, MAX_TABLE_BYTES), newline=None).readlines()
@@ -128,14 +134,18 @@ class Folder:
                 yield Row(where, fault="It is not a JSON object.")
 
     def _sidecars(self) -> Iterator[Row]:
-        for image in self.images:
-            where = self.name(image)
-            names = [stem + end for end in (".json", ".txt") for stem in (where.removesuffix(image.suffix), where)]
-            sidecar = next(filter(None, map(self.find, names)), None)
-            try:
-                yield Row(where, image, read_text(sidecar) if sidecar else "")
-            except FiboError as error:
-                yield Row(where, fault=str(error))
+        return (self._with_sidecar(Row(self.name(image), image)) for image in self.images)
+
+    def _with_sidecar(self, row: Row) -> Row:
+        if not isinstance(row.image, Path):
+            return row
+        name = self.name(row.image)
+        names = [stem + end for end in (".json", ".txt") for stem in (name.removesuffix(row.image.suffix), name)]
+        sidecar = next(filter(None, map(self.find, names)), None)
+        try:
+            return replace(row, caption=read_text(sidecar)) if sidecar else row
+        except FiboError as error:
+            return Row(row.where, fault=str(error))
 
 
 def rows_in_memory(

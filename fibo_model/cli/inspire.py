@@ -1,0 +1,23 @@
+"""`fibo inspire`."""
+
+from argparse import Namespace
+from dataclasses import replace
+
+from tqdm import tqdm
+
+from ..expand.folder import caption_folder, survey
+from ..expand.request import Request
+from ..image_files import read_image
+from .writing import open_writer, print_caption
+
+
+def run(args: Namespace) -> None:
+    request = Request("inspire", args.instruction, seed=args.seed, temperature=args.temperature)
+    if not args.image.is_dir():
+        return print_caption(args, replace(request, images=(read_image(args.image),)))
+    if (work := survey(args.image)).todo:
+        writer = open_writer(args)
+        with tqdm(total=len(work.todo), desc="captioning", unit="image") as bar:
+            caption_folder(work, writer, request, lambda number, _: bar.update(number - bar.n))
+            bar.update(bar.total - bar.n)
+    print(work.report())

@@ -1,0 +1,13 @@
+"""`fibo refine`."""
+
+from argparse import Namespace
+
+from ..caption import read_caption
+from ..expand.request import Request, split_locks
+from .caption import text_from
+from .writing import print_caption
+
+
+def run(args: Namespace) -> None:
+    caption, locks = read_caption(text_from(args.caption, or_text=True)), split_locks(args.lock)
+    print_caption(args, Request("refine", args.instruction, caption, (), locks, args.seed, args.temperature))

@@ -1,0 +1,1 @@
+"""Generate, Refine and Inspire: a language model writes the caption."""

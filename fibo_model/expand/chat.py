@@ -1,0 +1,127 @@
+"""Any chat model or VLM that transformers knows, from a local folder."""
+
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from llguidance import LLTokenizer
+from llguidance.hf import from_tokenizer
+from torch import Tensor, nn
+from transformers.models.auto import modeling_auto
+
+from ..checkpoint.files import read_json
+from ..checkpoint.folder import require_finished
+from ..checkpoint.pretrained import LOCAL, load_pretrained
+from ..errors import FiboError
+from ..networks.host import TORCH, Host, replace_layers
+from .decoding import Passes
+from .graphs import MODEL_TYPES, FixedPasses
+from .kernels import CpuHost
+from .local import LocalWriter, graphs_pay
+from .messages import AUTO, dialect_of, scaled
+from .passes import Cache, CachedPasses, RecurrentPasses, cache_name
+from .request import Request
+
+# Some chat templates print the date, and a seed must give the same caption tomorrow.
+TEMPLATE_OPTIONS = {"enable_thinking": False, "strftime_now": date(2025, 7, 1).strftime}
+ATTENTION = {"full_attention", "sliding_attention"}
+
+
+def _sees(folder: Path) -> bool:
+    require_finished(folder)
+    config = read_json(folder / "config.json")
+    kind = config.get("model_type")
+    if "quantization_config" in config:
+        raise FiboError(f"{folder.name} is quantized. Use its plain weights, or serve it as an endpoint.")
+    if kind in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
+        return True
+    if kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+        return False
+    raise FiboError(
+        f"{folder.name} holds a {kind} model, which is no chat model that transformers {transformers.__version__} "
+        "knows. A newer transformers may; code that comes with a model is never run."
+    )
+
+
+def _rehost(model: Any, host: Host) -> None:
+    """Linear layers become the host's, so that those which don't fit the GPU can be fetched on each use."""
+    tied = model.get_input_embeddings().weight
+
+    def hosted(_name: str, layer: nn.Module) -> nn.Module | None:
+        if type(layer) is not nn.Linear or (layer.weight is tied and not isinstance(host, CpuHost)):
+            return None
+        with torch.device("meta"):
+            made = host.Linear(layer.in_features, layer.out_features, layer.bias is not None)
+        made.weight, made.bias = layer.weight, layer.bias
+        return made
+
+    replace_layers(model, hosted)
+
+
+class ChatWriter(LocalWriter):
+    """The weights are loaded to the CPU. The caller moves them to `device`."""
+
+    def __init__(
+        self, folder: Path, device: torch.device, dtype: torch.dtype, messages: str = AUTO, host: Host = TORCH
+    ) -> None:
+        self.name = (folder.parents[1] if folder.parent.name == "snapshots" else folder).name  # Hugging Face's cache
+        self.device, self.dtype, self.dialect, self.sees = device, dtype, dialect_of(self.name, messages), _sees(folder)
+        try:
+            reader = transformers.AutoProcessor if self.sees else transformers.AutoTokenizer
+            self.processor = reader.from_pretrained(folder, **LOCAL)
+        except (OSError, ValueError, ImportError) as error:
+            raise FiboError(f"Can't load the tokenizer and processor of {folder}: {str(error).strip()[:300]}") from None
+        self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
+        self.processor.chat_template = self.processor.chat_template or self.tokenizer.chat_template
+        if not self.processor.chat_template:
+            raise FiboError(f"{self.name} has no chat template. Use the model's instruct version.")
+        kind = transformers.AutoModelForImageTextToText if self.sees else transformers.AutoModelForCausalLM
+        self.model = load_pretrained(kind, folder, dtype)
+        _rehost(self.model, CpuHost() if device.type == "cpu" else host)
+        self.config = self.model.config.get_text_config()
+        self.context = getattr(self.config, "max_position_embeddings", 32768)
+        self.control_tokens = [*self.tokenizer.get_added_vocab()]
+
+    def make_vocabulary(self) -> LLTokenizer:
+        return from_tokenizer(self.tokenizer, max(self.config.vocab_size, len(self.tokenizer)))
+
+    def prompt(self, request: Request) -> dict[str, Any]:
+        turns = self.turns(request)
+        if turns[0][0] == "system" and "system" not in str(self.processor.chat_template):  # it has no such role
+            turns = [("user", f"{turns[0][1]}\n\n{turns[1][1]}"), *turns[2:]]
+        messages: list[dict[str, Any]] = [
+            {"role": role, "content": [{"type": "text", "text": text}] if self.sees else text} for role, text in turns
+        ]
+        if request.images:
+            messages[-1]["content"][:0] = [{"type": "image"} for _ in request.images]
+        text = self.processor.apply_chat_template(
+            messages, tokenize=False, add_generation_prompt=True, **TEMPLATE_OPTIONS
+        )
+        images = {"images": [scaled(image) for image in request.images]} if request.images else {}
+        inputs = self.processor(text=[text], **images, add_special_tokens=False, return_tensors="pt")
+        self.check_room(inputs["input_ids"].shape[1])
+        return {
+            name: value.to(self.device, self.dtype if value.is_floating_point() else None)
+            for name, value in inputs.items()
+            if name != "attention_mask"
+        }
+
+    def start(self, request: Request) -> Passes:
+        model, name, prompt = self.model, cache_name(self.model), self.prompt(request)
+        if hasattr(model.base_model, "rope_deltas"):  # Qwen-VL keeps the last prompt's
+            model.base_model.rope_deltas = None
+        if getattr(model, "_is_stateful", False) or set(getattr(self.config, "layer_types", None) or ()) - ATTENTION:
+            return RecurrentPasses(model, prompt, self.device)
+
+        def forward(cache: Cache, **inputs: Any) -> Tensor:
+            return model(**inputs, **{name: cache}).logits
+
+        def offset() -> int:
+            deltas = getattr(model.base_model, "rope_deltas", None)
+            return 0 if deltas is None else int(deltas)
+
+        if model.config.model_type in MODEL_TYPES and graphs_pay(model, self.device):
+            return FixedPasses(forward, prompt, self.device, offset)
+        return CachedPasses(forward, prompt, self.device)

@@ -1,0 +1,67 @@
+"""Inspire over a dataset folder. Each caption is a file beside its image, so a stopped run has lost nothing."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..caption.files import to_readable
+from ..dataset_folder import Folder
+from ..errors import FiboError
+from ..image_files import read_image
+from ..storage import atomic
+from .messages import MAX_PIXELS, scaled
+from .operations import write_caption
+from .request import Request, Writer
+
+
+@dataclass
+class Captioning:
+    """`todo` maps each image without a caption to the file that will hold it."""
+
+    todo: dict[Path, Path] = field(default_factory=dict)
+    written: int = 0
+    kept: int = 0
+    skipped: list[str] = field(default_factory=list)
+
+    def report(self) -> str:
+        counts = f"Captions written: {self.written}. Already there: {self.kept}. Skipped: {len(self.skipped)}."
+        return "\n".join([counts, *(f"  {line}" for line in self.skipped)])
+
+
+def survey(path: Path) -> Captioning:
+    folder, found = Folder(path), Captioning()
+    if not folder.images:
+        raise FiboError(f"{folder.path} has no images.")
+    rows, stems = folder.rows(), Counter(str(image.with_suffix("")).casefold() for image in folder.images)
+    for row in rows:
+        if row.fault or not isinstance(row.image, Path):
+            found.skipped.append(f"{row.where}: {row.fault}")
+        elif row.caption.strip():
+            found.kept += 1
+        else:
+            shared = stems[str(row.image.with_suffix("")).casefold()] > 1  # a.png and a.jpg
+            target = row.image.with_name(f"{row.image.name if shared else row.image.stem}.json")
+            if folder.find(folder.name(target)):
+                found.skipped.append(f"{folder.name(target)} is empty. Delete it to have it written.")
+            else:
+                found.todo[row.image] = target
+    found.skipped += [f"{name}: No row of the metadata file names it." for name in folder.unnamed(rows)]
+    return found
+
+
+def caption_folder(work: Captioning, writer: Writer, request: Request, progress: Callable[[int, str], object]) -> None:
+    """`progress` is given the image's number and its caption so far."""
+    for number, (source, target) in enumerate(work.todo.items()):
+        try:
+            image = scaled(read_image(source, int(MAX_PIXELS**0.5)))
+        except FiboError as error:
+            work.skipped.append(f"{source.name}: {error}")
+            continue
+        written = write_caption(writer, replace(request, images=(image,)), lambda text: progress(number, text))  # noqa: B023
+        if target.exists():  # the user wrote one meanwhile
+            work.kept += 1
+            continue
+        with atomic(target) as partial:
+            partial.write_bytes(to_readable(written.caption))
+        work.written += 1

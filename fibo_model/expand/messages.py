@@ -1,0 +1,101 @@
+"""What each kind of model is told, and how it is sampled."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from ..caption import to_wire
+from ..errors import FiboError
+from .request import Request, Task
+
+MIN_PIXELS, MAX_PIXELS = 200_704, 802_816
+MAX_ASPECT = 50
+PROMPTS = Path(__file__).parent / "prompts"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """`tuned` models were trained on Bria's tagged messages. The others get our instructions."""
+
+    tuned: bool
+    temperature: float
+    edits: bool = False
+    top_p: float = 0.9
+    top_k: int = 20
+
+    def temperature_for(self, request: Request) -> float:
+        if request.temperature is not None:
+            return request.temperature
+        return self.temperature if self.tuned or request.task == "generate" else FAITHFUL
+
+
+FAITHFUL = 0.2  # for copying a caption or describing an image
+AUTO = "auto"
+DIALECTS = {"general": Dialect(False, 0.6), "FIBO-vlm": Dialect(True, 0.2), "FIBO-edit-vlm": Dialect(True, 0.4, True)}
+
+
+def dialect_of(model: str, choice: str = AUTO) -> Dialect:
+    """Bria's models are plain Qwen3-VL in all but their names."""
+    if choice == AUTO:
+        match = re.search(r"fibo[-_ ]?(edit[-_ ]?)?vlm", model, re.IGNORECASE)
+        choice = "general" if not match else "FIBO-edit-vlm" if match[1] else "FIBO-vlm"
+    if choice not in DIALECTS:
+        raise FiboError(f"messages must be one of {', '.join([AUTO, *DIALECTS])}.")
+    return DIALECTS[choice]
+
+
+def scaled(image: Image.Image) -> Image.Image:
+    if max(image.size) > MAX_ASPECT * min(image.size):
+        raise FiboError(f"The image is {image.width}x{image.height}; one side may be {MAX_ASPECT} times the other.")
+    area = image.width * image.height
+    factor = (min(max(area, MIN_PIXELS), MAX_PIXELS) / area) ** 0.5
+    return image.resize((round(image.width * factor), round(image.height * factor)), Image.Resampling.BICUBIC)
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace").decode()
+
+
+def shown_caption(request: Request) -> dict[str, Any]:
+    """The caption as a general model is to write it back: without its scores."""
+    caption = dict(request.caption)
+    if isinstance(aesthetics := caption.get("aesthetics"), dict):
+        caption["aesthetics"] = {key: value for key, value in aesthetics.items() if not key.endswith("_score")}
+    return caption
+
+
+def _prompt(name: str) -> str:
+    return (PROMPTS / f"{name}.txt").read_text(encoding="utf-8").strip()
+
+
+def _tagged(request: Request, dialect: Dialect) -> str:
+    instructions = f"Editing instructions:\n{request.text}"
+    if request.task == "generate":
+        return f"<generate>\n{request.text}"
+    if request.task == "refine":
+        return f"<refine>\nInput:\n{to_wire(request.caption)}\n{instructions}"
+    if request.task == "edit" and dialect.edits:
+        return f"<edit>\n{instructions}"
+    return f"<refine>\n{instructions}" if request.text else "<inspire>"
+
+
+def turns(request: Request, dialect: Dialect) -> list[tuple[str, str]]:
+    """(role, text). The request's images belong in front of the last text."""
+    if dialect.tuned:
+        return [("user", _tagged(request, dialect))]
+    task: Task = request.task
+    notes = [f"Lettering to draw, exactly: {compact(request.quotes)}"] * bool(request.quotes)
+    if task == "refine":
+        notes += [f"These fields stay as they are: {', '.join(request.locks)}"] * bool(request.locks)
+        ask = f"Caption:\n{compact(shown_caption(request))}\n\nChange to make: {request.text}"
+        return [("system", _prompt("refine")), ("user", "\n".join([ask, *notes, _prompt("refine-end")]))]
+    if task == "generate":
+        idea, answer = _prompt("example").split("\n", 1)
+        example = [("user", f"Idea: {idea}"), ("assistant", compact(json.loads(answer)))]
+        return [("system", _prompt("generate")), *example, ("user", "\n".join([f"Idea: {request.text}", *notes]))]
+    ask = f"{_prompt('edit' if task == 'edit' else 'inspire-changed')} {request.text}" if request.text else ""
+    return [("user", "\n".join([_prompt("inspire"), *filter(None, [ask]), *notes]))]

@@ -1,0 +1,89 @@
+"""From a request to a finished caption, whichever back end writes it."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..caption import MAX_TOKENS, CaptionData, read_caption, tidy, to_wire, with_scores
+from ..caption.changes import Change
+from ..caption.limits import leaves
+from ..caption.paths import value_at, with_value
+from ..caption.review import review
+from ..caption.schema import THRESHOLDS
+from ..errors import FiboError
+from .quotes import with_lettering
+from .request import Progress, Request, Writer
+from .shape import KEYS, REWORDED
+
+SAFE_TOKENS = MAX_TOKENS * 9 // 10  # a writer counts with its own tokenizer
+UNCHANGED = "Refine changed nothing. Word the instruction more directly, try another seed, or check the locks."
+
+
+@dataclass(frozen=True)
+class Written:
+    caption: CaptionData
+    changes: list[Change]  # of a Refine
+    remarks: list[str]
+
+
+def _shortened(caption: CaptionData, request: Request, count: Callable[[str], int]) -> CaptionData:
+    """Within FIBO's limit, by cutting the longest texts. Locked ones, and lettering that was asked for, stay whole."""
+    limit = min(max(SAFE_TOKENS, count(to_wire(with_scores(request.caption))) if request.caption else 0), MAX_TOKENS)
+    while count(to_wire(caption)) > limit:
+        texts = [
+            (path, value)
+            for path, value in leaves(caption)
+            if isinstance(value, str) and len(value) > 12 and not any(quote in value for quote in request.quotes)
+            if not any(path[: len(lock)] == lock for lock in request.locked)
+        ]
+        if not texts:
+            if count(to_wire(caption)) <= MAX_TOKENS:
+                break
+            raise FiboError(f"The locked fields and the lettering leave no room in FIBO's {MAX_TOKENS:,} tokens.")
+        path, text = max(texts, key=lambda pair: len(json.dumps(pair[1])))
+        head = text[: len(text) * 3 // 4]
+        whole = re.match(r"(?s).{12,}[.!?](?= )|.{12,}(?= )", head)  # sentences, or else words
+        caption = with_value(caption, path, whole[0] if whole else head)
+    return caption
+
+
+def _with_locks(caption: CaptionData, request: Request) -> CaptionData:
+    for path, value in request.locked.items():
+        if len(path) > 1 and isinstance(
+            path[1], int
+        ):  # a locked item keeps its place, so those before it must be there
+            items, old = value_at(caption, path[:1]) or [], value_at(request.caption, path[:1]) or []
+            caption = with_value(caption, path[:1], [*items, *old[len(items) : path[1] + 1]])
+        caption = with_value(caption, path, value)
+    return caption
+
+
+def _with_own_keys(caption: CaptionData, request: Request) -> CaptionData:
+    """A model that knows only FIBO's fields drops those that the user made up."""
+    for path, before, after in review(request.caption, caption):
+        if after is None and any(isinstance(step, str) and step not in KEYS for step in path):
+            caption = with_value(caption, path, before)
+    return caption
+
+
+def _with_scores(caption: CaptionData, request: Request) -> CaptionData:
+    """Never the model's opinion: those of the caption that is refined, or else the highest."""
+    for score in THRESHOLDS:
+        caption = with_value(caption, path := ("aesthetics", score), value_at(request.caption, path))
+    return caption if request.task == "refine" else with_scores(caption)
+
+
+def write_caption(writer: Writer, request: Request, progress: Progress = lambda text: None) -> Written:
+    caption, remarks = tidy(read_caption(writer.write(request, progress))), []
+    if request.task == "edit":
+        reworded = caption.pop(REWORDED, None)
+        caption["edit_instruction"] = reworded or caption.get("edit_instruction") or request.text
+    lettered = with_lettering(caption, request.quotes, request.caption)
+    whole = tidy(_with_locks(_with_own_keys(_with_scores(lettered, request), request), request))
+    if (caption := _shortened(whole, request, writer.count)) != whole:
+        remarks.append(f"The longest fields were cut to fit FIBO's {MAX_TOKENS:,} tokens.")
+    if request.task != "refine":
+        return Written(caption, [], remarks)
+    changes = review(request.caption, caption)
+    return Written(caption, changes, remarks if changes else [UNCHANGED, *remarks])

@@ -1,0 +1,45 @@
+"""Bringing a model to an end when it loops or runs long. A grammar alone would let it write one string for ever."""
+
+from ..caption.limits import leaves
+from .request import Request
+
+QUOTE, BACKSLASH = b'"\\'
+LONG, TOO_LONG = 900, 1200  # bytes of one string: it ends with its sentence, or at once
+BRIEF = 40  # bytes of one string once the budget is spent
+BUDGET = 2300  # tokens; what must follow is then written briefly
+REPEAT = 28  # bytes that, standing a third time in one string, make a loop
+
+
+class Pacer:
+    """Follows the JSON text byte by byte, and names the characters that would hasten its end."""
+
+    def __init__(self, request: Request, given_tokens: int) -> None:
+        given = [str(value).encode(errors="replace") for _, value in leaves(request.caption)]
+        self.given = b"\n".join(given)
+        self.spare = max(max(map(len, given), default=0) + 300 - LONG, 0)  # a Refine may copy anything
+        self.left = max(BUDGET, given_tokens + 300)
+        self.string: bytearray | None = None
+        self.escaped, self.in_key, self.key = False, True, ""  # `key` is the last whole one
+
+    def add(self, token: bytes) -> None:
+        self.left -= 1 + 2 * sum(byte >= 0xC0 for byte in token)  # on the wire, é is \u00e9
+        for byte in token:
+            if self.string is None:
+                self.string = bytearray() if byte == QUOTE else None
+                self.in_key = byte in b"{," or (self.in_key and byte != ord(":"))
+            elif byte == QUOTE and not self.escaped:
+                self.key = self.string.decode(errors="replace") if self.in_key else self.key
+                self.string = None
+            else:
+                self.string.append(byte)
+                self.escaped = byte == BACKSLASH and not self.escaped
+
+    def closers(self) -> bytes:
+        """In order of preference; empty while the model may go on."""
+        if self.string is None:
+            return b"}]" if self.left <= 0 else b""
+        length, tail = len(self.string) - self.spare, bytes(self.string[-REPEAT:])
+        looping = len(tail) == REPEAT and self.string.count(tail) > max(self.given.count(tail), 2)
+        rambling = length > (LONG if tail.endswith(b".") else TOO_LONG)
+        late = self.left <= 0 and len(self.string) >= BRIEF
+        return b'"' if (looping or rambling or late) and not self.escaped else b""

@@ -1,0 +1,75 @@
+"""What a user asks of a language model, and what every back end offers."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, Protocol
+
+from PIL.Image import Image
+
+from ..caption import CaptionData, is_prose, tidy, to_wire
+from ..caption.paths import resolve_path, value_at
+from ..caption.schema import AttributePath
+from ..errors import FiboError
+from .quotes import lettering
+
+MAX_REQUEST = 8000  # characters of an idea or an instruction
+MAX_INPUT = 24_000  # characters of a caption to refine, in wire format: well past FIBO's 3,000 tokens
+MAX_LOCKS = 500
+Task = Literal["generate", "refine", "inspire", "edit"]
+Progress = Callable[[str], object]  # given the text so far, even when it has not grown; it may raise to stop
+
+
+@dataclass(frozen=True)
+class Request:
+    task: Task
+    text: str = ""
+    caption: CaptionData = field(default_factory=dict)  # the one to refine
+    images: tuple[Image, ...] = ()
+    locks: tuple[str, ...] = ()
+    seed: int = 0
+    temperature: float | None = None  # None is the back end's own
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "text", tidy(self.text.replace("\r\n", "\n").strip("\ufeff \t\n")))
+        object.__setattr__(self, "caption", tidy(self.caption))
+        if len(self.text) > MAX_REQUEST:
+            raise FiboError(f"The request has {len(self.text):,} characters; the limit is {MAX_REQUEST:,}.")
+        if re.search("[\ud800-\udfff]", self.text):
+            raise FiboError("The request holds bytes that are not text. Type or paste it again.")
+        if not self.text.strip() and self.task != "inspire":
+            raise FiboError("Write an idea first." if self.task == "generate" else "Write an instruction first.")
+        if self.task == "refine" and not self.caption:
+            raise FiboError("The caption to refine is empty.")
+        if (length := len(to_wire(self.caption))) > MAX_INPUT:
+            raise FiboError(f"The caption to refine has {length:,} characters; the limit is {MAX_INPUT:,}.")
+        if len(self.locks) > MAX_LOCKS:
+            raise FiboError(f"There are {len(self.locks):,} locks; the limit is {MAX_LOCKS}.")
+        _ = self.locked, self.quotes  # their errors come before a model is loaded
+
+    @cached_property
+    def locked(self) -> dict[AttributePath, Any]:
+        """Each lock's value. None means that the field stays empty."""
+        paths = (resolve_path(self.caption, lock) for lock in self.locks)
+        return {path: value_at(self.caption, path) for path in paths}
+
+    @cached_property
+    def quotes(self) -> list[str]:
+        """The words that must reach text_render. In an idea that is itself JSON, quotes are only syntax."""
+        is_json = self.text.startswith(("{", "```")) and not is_prose(self.text)
+        return [] if is_json else lettering(self.text, self.caption)
+
+
+def split_locks(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(path for text in texts for part in re.split(r"[,\n]", text) if (path := part.strip()))
+
+
+class Writer(Protocol):
+    """A back end."""
+
+    def write(self, request: Request, progress: Progress) -> str:
+        """The model's answer, as JSON text."""
+
+    def count(self, text: str) -> int:
+        """About how many tokens FIBO's encoder will make of `text`."""

@@ -1,0 +1,120 @@
+"""The JSON Schema of one answer: the caption's schema, narrowed by the task, the locks and the quotes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..caption import LEVELS, Caption
+from ..caption.limits import leaves
+from ..caption.paths import known_paths
+from ..caption.schema import THRESHOLDS, AttributePath, Section, slots
+from .messages import Dialect
+from .request import Request
+
+Schema = dict[str, Any]
+KEYS = [key for path in known_paths({}) if isinstance(key := path[-1], str)]  # in the order of writing
+TEXT: Schema = {"type": "string", "minLength": 1}
+COUNT: Schema = {"type": "integer", "minimum": 1, "maximum": 9999}
+MOST_ITEMS = 6  # for a general model, which may never end a list by itself
+# Optional in the schema, but nearly every training caption has them, and a small model would skip them.
+USUAL = ("texture", "appearance_details", "orientation", "shadows", "photographic_characteristics")
+REWORDED = "reworded_prompt"  # FIBO-edit-vlm's name for edit_instruction
+LONGEST_TEXT = 900  # characters, where a server's grammar is all that stops a loop
+
+
+def _object(properties: Schema, required: list[str]) -> Schema:
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+class _Shaper:
+    def __init__(self, request: Request, dialect: Dialect, fixed: Mapping[AttributePath, Any]) -> None:
+        self.request, self.tuned, self.fixed = request, dialect.tuned, fixed
+
+    def section(self, model: type[Section], given: list[Any], path: AttributePath) -> Schema:
+        """`given` are the input caption's instances of this section. A Refine need not add what they lack."""
+        given = [each for each in given if isinstance(each, dict)]
+        properties, required = {}, []
+        for key in dict.fromkeys([*slots(model), *(key for each in given for key in each)]):
+            values, here, field = (
+                [each[key] for each in given if key in each],
+                (*path, key),
+                model.model_fields.get(key),
+            )
+            if (shape := self.field(model, key, values, here)) is None:
+                continue
+            properties[key] = shape
+            usual = not self.tuned and key in USUAL
+            expected = (field.is_required() or usual) if field else not self.tuned
+            pinned = any(at[: len(here)] == here and value is not None for at, value in self.fixed.items())
+            if pinned or (expected and len(values) == len(given) and key not in THRESHOLDS):
+                required.append(key)
+        if self.tuned and "preference_score" in properties:  # Bria's models write it after aesthetic_score
+            properties["preference_score"] = properties.pop("preference_score")
+        return _object(properties, required)
+
+    def field(self, model: type[Section], key: str, values: list[Any], path: AttributePath) -> Schema | None:
+        if key in THRESHOLDS and key in slots(model):
+            return {"enum": [*LEVELS]} if self.tuned else None
+        if path in self.fixed:
+            return None if self.fixed[path] is None else {"const": self.fixed[path]}
+        if key not in slots(model):  # the user's own key
+            return TEXT if all(isinstance(value, str) for value in values) else {"enum": values}
+        if key == "edit_instruction" and not values:
+            return None
+        inner, many = slots(model)[key]
+        if inner is None:
+            return COUNT if key == "number_of_objects" else TEXT
+        return self.items(inner, values, path) if many else self.section(inner, values, path)
+
+    def items(self, model: type[Section], values: list[Any], path: AttributePath) -> Schema:
+        given = values[0] if values and isinstance(values[0], list) else []
+        pinned = [at[1] for at, value in self.fixed.items() if at[:1] == path and (value is not None or at[2:])]
+        first = [
+            {"const": self.fixed[at]} if self.fixed.get(at := (*path, i)) else self.section(model, given, at)
+            for i in range(1 + max((i for i in pinned if isinstance(i, int)), default=-1))
+        ]
+        least = len(first) or int(path == ("objects",) and not self.tuned and self.request.task != "refine")
+        shape = {"type": "array", "items": self.section(model, given, (*path, -1)), "minItems": least}
+        if not self.tuned:
+            shape["maxItems"] = max(MOST_ITEMS, len(given) + 3, len(first))
+        return shape | ({"prefixItems": first} if first else {})
+
+
+def fixed_values(request: Request) -> dict[AttributePath, Any]:
+    """What a grammar can dictate. Where a Refine's new lettering belongs is left to the model."""
+    if request.task == "refine":
+        return request.locked
+    return {("text_render", index, "text"): quote for index, quote in enumerate(request.quotes)}
+
+
+def answer_schema(request: Request, dialect: Dialect, fixed: Mapping[AttributePath, Any]) -> Schema:
+    given = [request.caption] if request.task == "refine" else []
+    schema = _Shaper(request, dialect, fixed).section(Caption, given, ())
+    properties, required = schema["properties"], schema["required"]
+    if request.task != "edit" or (dialect.tuned and not dialect.edits):
+        return schema
+    if not dialect.tuned:
+        return _object(properties | {"edit_instruction": TEXT}, [*required, "edit_instruction"])
+    # Nothing published says where this key stands.
+    first = _object({REWORDED: TEXT} | properties, [REWORDED, *required])
+    return {"anyOf": [first, _object(properties | {REWORDED: TEXT, "edit_instruction": TEXT}, required)]}
+
+
+def portable_schema(request: Request, dialect: Dialect) -> Schema:
+    """In the subset that servers share, which is OpenAI's strict mode: every key is there, and may be null instead."""
+    longest = max([LONGEST_TEXT, *(len(str(value)) + 300 for _, value in leaves(request.caption))])
+
+    def portable(shape: Schema) -> Schema:
+        if "anyOf" in shape:
+            return portable(shape["anyOf"][0])
+        if "items" in shape:
+            return shape | {"items": portable(shape["items"]), "maxItems": shape.get("maxItems", 20) + spare}
+        if "properties" not in shape:
+            return shape | {"maxLength": longest} if shape == TEXT else shape
+        properties = {
+            key: portable(inner) if key in shape["required"] else {"anyOf": [portable(inner), {"type": "null"}]}
+            for key, inner in shape["properties"].items()
+        }
+        return _object(properties, [*properties])
+
+    spare = max(len(request.quotes) - MOST_ITEMS, 0)
+    return portable(answer_schema(request, dialect, {}))

@@ -1,0 +1,244 @@
+"""Generate, Refine and Inspire."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import comfy.model_management
+from comfy.utils import ProgressBar
+from comfy_api.latest import io
+
+from ..fibo_model.caption import read_caption, to_wire
+from ..fibo_model.errors import FiboError
+from ..fibo_model.expand.endpoints import endpoint_names, find_endpoint, settings_file
+from ..fibo_model.expand.folder import caption_folder, survey
+from ..fibo_model.expand.messages import AUTO, DIALECTS
+from ..fibo_model.expand.operations import Written, write_caption
+from ..fibo_model.expand.remote import RemoteWriter
+from ..fibo_model.expand.request import Request, split_locks
+from ..fibo_model.image_files import upright_rgb
+from .common import as_images, caption_input, caption_output, schema, show_status, status
+from .folders import NONE, change_stamp, choose, input_folders, language_models
+from .native.writers import as_writer, load_language_model
+
+VlmType = io.Custom("FIBO_VLM")
+ENDPOINT = "endpoint: "
+USUAL_LENGTH = 4500  # characters of a caption, for the progress bar
+SHOWN, INTERVAL = 260, 0.1  # characters on the node as they are written, and seconds between updates
+SEEING = VlmType.Input("vlm", tooltip="A vision model or an endpoint, from FIBO VLM Loader.")
+WRITING = io.MultiType.Input(
+    "vlm", [VlmType, io.Clip], tooltip="From FIBO VLM Loader; or FIBO's own CLIP, which needs no other model."
+)
+
+
+def _text_input(name: str, placeholder: str, tooltip: str, **more: Any) -> io.String.Input:
+    tooltip += " Any language. Text in quotes is drawn in the image, letter for letter."
+    return io.String.Input(name, multiline=True, default="", placeholder=placeholder, tooltip=tooltip, **more)
+
+
+def _sampling() -> list[Any]:
+    return [
+        io.Int.Input(
+            "seed",
+            default=0,
+            min=0,
+            max=2**64 - 1,
+            optional=True,
+            control_after_generate=io.ControlAfterGenerate.fixed,
+            tooltip="The same seed gives the same caption. Change it for another.",
+        ),
+        io.Float.Input(
+            "temperature",
+            default=-1,
+            min=-1,
+            max=2,
+            step=0.05,
+            optional=True,
+            advanced=True,
+            tooltip="How freely the model chooses its words. 0 always takes the likeliest; below 0 is the model's own.",
+        ),
+    ]
+
+
+def _options(seed: int = 0, temperature: float = -1) -> dict[str, Any]:
+    return {"seed": seed, "temperature": temperature if temperature >= 0 else None}
+
+
+def _watcher(node: type[io.ComfyNode], total: int) -> Callable[[int, str], None]:
+    """Shows the text of caption `number` of `total` as it comes, and stops at an interrupt."""
+    bar, last = ProgressBar(total * USUAL_LENGTH), [0.0]
+
+    def watch(number: int, text: str) -> None:
+        comfy.model_management.throw_exception_if_processing_interrupted()
+        if time.monotonic() - last[0] > INTERVAL:
+            last[0] = time.monotonic()
+            bar.update_absolute(number * USUAL_LENGTH + min(len(text), USUAL_LENGTH - 1))
+            heading = f"Image {number + 1} of {total}\n" * (total > 1)
+            show_status(node.hidden.unique_id, heading + (text[-SHOWN:] if text[1:] else "Reading…"))
+
+    return watch
+
+
+def _write(node: type[io.ComfyNode], vlm: Any, requests: list[Request]) -> list[Written]:
+    writer, watch = as_writer(vlm), _watcher(node, len(requests))
+    return [write_caption(writer, each, lambda text: watch(i, text)) for i, each in enumerate(requests)]  # noqa: B023
+
+
+def _summary(written: Written) -> dict[str, list[str]]:
+    return status(*written.remarks, written.caption["short_description"])
+
+
+class FiboVLMLoader(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        try:
+            endpoints = [ENDPOINT + name for name in endpoint_names()]
+        except FiboError:  # choosing this shows why
+            endpoints = [f"{ENDPOINT}(can't read {settings_file().name})"]
+        return schema(
+            "FiboVLMLoader",
+            "FIBO VLM Loader",
+            "Chooses the language model that writes captions: one on this machine, or one of your endpoints.",
+            inputs=[
+                io.Combo.Input(
+                    "model",
+                    [*language_models(), *endpoints],
+                    tooltip="A model folder in models/fibo or models/LLM, or an endpoint in ~/.fibo/endpoints.toml.",
+                ),
+                io.Combo.Input(
+                    "messages",
+                    [AUTO, *DIALECTS],
+                    default=AUTO,
+                    optional=True,
+                    advanced=True,
+                    tooltip="What the model is told: Bria's tags, or general instructions. auto goes by its name.",
+                ),
+            ],
+            outputs=[VlmType.Output("vlm", "vlm", tooltip="For FIBO Generate, Refine and Inspire.")],
+        )
+
+    @classmethod
+    def fingerprint_inputs(cls, model: str, **_: Any) -> object:
+        return change_stamp(settings_file() if str(model).startswith(ENDPOINT) else None)
+
+    @classmethod
+    def execute(cls, model: str, messages: str = AUTO) -> io.NodeOutput:
+        if model.startswith(ENDPOINT):
+            return io.NodeOutput(RemoteWriter(find_endpoint(model.removeprefix(ENDPOINT)), messages))
+        return io.NodeOutput(load_language_model(choose(language_models(), model), messages))
+
+
+class FiboGenerate(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "FiboGenerate",
+            "FIBO Generate",
+            "Writes a full caption from a short idea.",
+            inputs=[WRITING, _text_input("idea", "An idea for an image", "What to draw."), *_sampling()],
+            outputs=[caption_output("The caption, for FIBO Text Encode or the editor.")],
+        )
+
+    @classmethod
+    def execute(cls, vlm: Any, idea: str, **sampling: Any) -> io.NodeOutput:
+        [written] = _write(cls, vlm, [Request("generate", idea, **_options(**sampling))])
+        return io.NodeOutput(to_wire(written.caption), ui=_summary(written))
+
+
+class FiboRefine(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "FiboRefine",
+            "FIBO Refine",
+            "Changes a caption as an instruction says, and lists what changed.",
+            inputs=[
+                WRITING,
+                caption_input(tooltip="The caption to change."),
+                _text_input("instruction", "What to change", "What to change. If empty, the caption passes through."),
+                io.String.Input(
+                    "locks",
+                    default="",
+                    optional=True,
+                    tooltip="Paths that must not change, with commas: lighting, objects[0]. Or the editor's locks.",
+                ),
+                *_sampling(),
+            ],
+            outputs=[
+                caption_output("The changed caption. An editor that it feeds can accept or reject each change."),
+                io.String.Output("changes", tooltip="One line for each change."),
+            ],
+        )
+
+    @classmethod
+    def execute(cls, vlm: Any, caption: str, instruction: str, locks: str = "", **sampling: Any) -> io.NodeOutput:
+        if not instruction.strip():
+            return io.NodeOutput(caption, "", ui=status("There is no instruction, so the caption passes through."))
+        request = Request(
+            "refine", instruction, read_caption(caption), (), split_locks([locks]), **_options(**sampling)
+        )
+        [written] = _write(cls, vlm, [request])
+        wire, lines = to_wire(written.caption), [*map(str, written.changes)]
+        report = {"caption": wire, "changes": [change._asdict() for change in written.changes]}
+        shown = status(*written.remarks, *(change.brief() for change in written.changes))
+        return io.NodeOutput(wire, "\n".join(lines), ui=shown | {"fibo_refine": [report]})
+
+
+class FiboInspire(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "FiboInspire",
+            "FIBO Inspire",
+            "Writes a full caption from an image, as it is or with a change.",
+            inputs=[
+                SEEING,
+                io.Image.Input("image", tooltip="Each image of a batch gets its own caption."),
+                _text_input("instruction", "Optional: what to change", "A change to describe.", optional=True),
+                *_sampling(),
+            ],
+            outputs=[caption_output("One caption for each image.", is_output_list=True)],
+        )
+
+    @classmethod
+    def execute(cls, vlm: Any, image: Any, instruction: str = "", **sampling: Any) -> io.NodeOutput:
+        images = map(upright_rgb, as_images([image]))
+        written = _write(
+            cls, vlm, [Request("inspire", instruction, images=(i,), **_options(**sampling)) for i in images]
+        )
+        return io.NodeOutput([to_wire(each.caption) for each in written], ui=_summary(written[0]))
+
+
+class FiboInspireFolder(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "FiboInspireFolder",
+            "FIBO Inspire Folder",
+            "Writes a .json caption beside each image of a folder that has none. Run it again to resume.",
+            inputs=[
+                SEEING,
+                io.Combo.Input("folder", [*input_folders()], tooltip="A folder inside ComfyUI's input folder."),
+                *_sampling(),
+            ],
+            outputs=[
+                io.Combo.Output("folder_out", "folder", tooltip="For FIBO Dataset's folder, once it is captioned."),
+                io.String.Output("report", tooltip="What was written, kept and skipped."),
+            ],
+            is_output_node=True,
+        )
+
+    @classmethod
+    def fingerprint_inputs(cls, folder: str, **_: Any) -> object:
+        return change_stamp(input_folders().get(folder))
+
+    @classmethod
+    def execute(cls, vlm: Any, folder: str, **sampling: Any) -> io.NodeOutput:
+        if not (path := choose(input_folders(), folder)):
+            raise FiboError(f"The folder is {NONE}. Put the images in one inside ComfyUI's input folder, and press R.")
+        work = survey(path)
+        caption_folder(work, as_writer(vlm), Request("inspire", **_options(**sampling)), _watcher(cls, len(work.todo)))
+        return io.NodeOutput(folder, work.report(), ui=status(work.report()))
+
+
+NODES = [FiboVLMLoader, FiboGenerate, FiboRefine, FiboInspire, FiboInspireFolder]

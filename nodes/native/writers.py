@@ -1,0 +1,74 @@
+"""Caption writers whose weights ComfyUI loads and evicts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import comfy.model_management as management
+import comfy.model_patcher
+import comfy.ops
+import torch
+from torch import nn
+
+from ...fibo_model.expand.request import Progress, Request, Writer
+from .clip import tokenizer_of
+from .host import ComfyHost, compute_dtype
+
+_encoder_writers: WeakKeyDictionary[Any, Writer] = WeakKeyDictionary()  # indexing a vocabulary takes a second
+
+
+@dataclass(repr=False)
+class Managed:
+    """Brings the weights to their device for each caption."""
+
+    writer: Writer
+    patcher: Any
+    working_bytes: int
+
+    @property
+    def count(self) -> Callable[[str], int]:
+        return self.writer.count
+
+    def write(self, request: Request, progress: Progress) -> str:
+        management.load_models_gpu([self.patcher], memory_required=self.working_bytes)
+        with management.cuda_device_context(self.patcher.load_device):
+            return self.writer.write(request, progress)
+
+
+class LanguageModel(nn.Module):
+    """The patcher sets `device` on its model, which transformers' models don't allow."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+
+def load_language_model(folder: Path, messages: str) -> Writer:
+    from ...fibo_model.expand.chat import ChatWriter
+    from ...fibo_model.expand.local import working_bytes
+
+    device = management.get_torch_device()
+    dtype = compute_dtype(device, torch.bfloat16)
+    writer = ChatWriter(folder, device, dtype, messages, ComfyHost(comfy.ops.manual_cast, dtype))
+    # Not the dynamic patcher, which takes all of a model's layers to be core's.
+    patcher = comfy.model_patcher.ModelPatcher(
+        LanguageModel(writer.model), device, management.text_encoder_offload_device()
+    )
+    return Managed(writer, patcher, working_bytes(writer.config, dtype))
+
+
+def as_writer(source: Any) -> Writer:
+    """What arrives at a `vlm` socket: a writer, or FIBO's CLIP."""
+    if hasattr(source, "write"):
+        return source
+    from ...fibo_model.expand.encoder import EncoderWriter
+    from ...fibo_model.expand.local import working_bytes
+
+    tokenizer, encoder = tokenizer_of(source), source.cond_stage_model
+    if source not in _encoder_writers:
+        moves = source.patcher.is_dynamic()
+        writer = EncoderWriter(encoder, tokenizer, source.patcher.load_device, encoder.compute, graphs=not moves)
+        _encoder_writers[source] = Managed(writer, source.patcher, working_bytes(encoder.model.config, encoder.compute))
+    return _encoder_writers[source]

@@ -1,0 +1,45 @@
+"""Accepting and rejecting a Refine's changes in the editor."""
+
+import json
+
+from playwright.sync_api import expect
+
+from fibo_model.caption import with_scores
+from support.browser import template
+from support.endpoint import streamed
+from support.writers import EXAMPLE
+
+KEEPER, HIVE, SMOKER = EXAMPLE["objects"]
+SIGN = {"text": "<b>Honey</b>", "location": "top", "size": "small", "color": "red", "font": "serif"}
+AFTER = EXAMPLE | {"objects": [KEEPER, SMOKER | {"location": "center"}], "style_medium": "oil", "text_render": [SIGN]}
+
+
+def test_each_change_can_be_rejected_and_accepted(artist, comfy_endpoint):
+    comfy_endpoint.script = [streamed(EXAMPLE), streamed(AFTER)]
+    artist.load(template("fibo_refine_and_review"))
+    artist.add_vlm("endpoint: mine")
+    artist.set_widget("FiboGenerate", "idea", f"bees {id(artist)}")
+    for kind, name, value in (("FiboLoader", "model", "demo"), ("KSampler", "steps", 1), ("KSampler", "cfg", 1)):
+        artist.set_widget(kind, name, value)
+    for name, value in (("size", "custom"), ("width", 64), ("height", 64)):
+        artist.set_widget("FiboEmptyLatent", name, value)
+
+    def rendered():
+        return json.loads(artist.render().info["fibo_caption"])
+
+    assert rendered() == with_scores(AFTER)
+    expect(artist.editor).to_contain_text("Refine made 4 changes.")
+    artist.button("Review").click()
+    rows = artist.editor.get_by_role("group", name="Refine's changes").get_by_role("listitem")
+    expect(rows.last).to_contain_text("<b>Honey</b>")
+    for index in (0, 2):  # the removed hive, and the medium
+        rows.nth(index).get_by_role("button", name="Reject").click()
+    expect(artist.editor).to_contain_text("You rejected 2.")
+    assert rendered() == with_scores(
+        AFTER | {"objects": [KEEPER, HIVE, AFTER["objects"][1]], "style_medium": "photograph"}
+    )
+    artist.button("Reject all").click()
+    assert rendered() == with_scores(EXAMPLE)
+    artist.button("Accept all").click()
+    assert rendered() == with_scores(AFTER)
+    assert len(comfy_endpoint.seen) == 2
