@@ -68,10 +68,8 @@ def show(writer):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("vlm", help="as for `fibo expand --vlm`, or random")
-    parser.add_argument(
-        "--count", type=int, metavar="SEEDS", help="count the valid ones of so many for each idea"
-    )
-    args = parser.parse_args(namespace=argparse.Namespace(messages="auto", dtype=None))
+    parser.add_argument("--count", type=int, metavar="SEEDS", help="count the valid ones of so many for each idea")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         args.vlm = str(chat_model(Path(scratch), terse=False)) if args.vlm == "random" else args.vlm
-        count_valid(open_writer(args), args.count) if args.count else show(open_writer(args))
+        count_valid(open_writer(args.vlm), args.count) if args.count else show(open_writer(args.vlm))

@@ -1,4 +1,4 @@
-"""The layouts of a dataset folder, each read as rows of (image, caption, rejected image)."""
+"""The layouts of a dataset folder, each read as rows of (image, caption, rejected image, input images)."""
 
 import csv
 import io
@@ -18,9 +18,11 @@ from .image_files import SUFFIXES, upright_rgb
 
 MAX_TABLE_BYTES = 1_000_000_000
 COLUMNS = {
-    "file_name": ("filename", "file", "image", "chosenfilename", "chosen"),
+    "file_name": ("filename", "file", "image", "chosenfilename", "chosen", "outputfilename", "output"),
     "caption": ("caption", "text", "prompt"),
     "rejected_file_name": ("rejectedfilename", "rejected"),
+    "input_file_name": ("inputfilename", "inputfilename1", "input"),
+    **{f"input_file_name_{n}": (f"inputfilename{n}",) for n in (2, 3, 4)},
 }
 
 
@@ -32,6 +34,7 @@ class Row:
     image: Path | Image.Image | None = None
     caption: str = ""
     rejected: Path | Image.Image | None = None
+    references: tuple[Path | Image.Image, ...] = ()  # what an edit starts from
     fault: str = ""
 
 
@@ -78,7 +81,7 @@ class Folder:
 
     def unnamed(self, rows: list[Row]) -> list[str]:
         """The images that these rows pass over."""
-        named = {file for row in rows for file in (row.image, row.rejected, self.find(row.where))}
+        named = {file for row in rows for file in (row.image, row.rejected, *row.references, self.find(row.where))}
         return [self.name(image) for image in self.images if image not in named]
 
     def _row(self, where: str, names: dict[str, int], cells: list[Any]) -> Row:
@@ -90,7 +93,8 @@ class Folder:
             return Row(where, fault=f"{missing[0][:200]} is not in the folder.")
         caption = values.get("caption", "")
         text = caption if isinstance(caption, str) else json.dumps(caption)
-        row = Row(where, files.get("file_name"), text, files.get("rejected_file_name"))
+        references = tuple(file for column, file in files.items() if file and column.startswith("input"))
+        row = Row(where, files.get("file_name"), text, files.get("rejected_file_name"), references)
         return row if text.strip() else self._with_sidecar(row)
 
     def _csv(self, path: Path) -> Iterator[Row]:
@@ -102,7 +106,7 @@ class Folder:
         )
         found = next((h for h in headers if {"file_name", "caption"} <= _columns(h[2]).keys()), None)
         if not found:
-            raise FiboError(f"{path} has no header row with the columns file_name and caption.")
+            raise FiboError(f"{path} has no header row with the columns file_name (or output_file_name) and caption.")
         start, delimiter, header = found
         reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
         width = max(i for i, name in enumerate(header) if name.strip()) + 1
@@ -149,15 +153,24 @@ class Folder:
 
 
 def rows_in_memory(
-    images: Sequence[Image.Image], captions: Sequence[str], rejected: Sequence[Image.Image]
+    images: Sequence[Image.Image],
+    captions: Sequence[str],
+    rejected: Sequence[Image.Image],
+    inputs: Sequence[Image.Image],
 ) -> list[Row]:
     """One caption may serve all the images."""
     count = len(images)
-    if len(captions) not in (0, 1, count) or len(rejected) not in (0, count):
-        given = f"{count} images, {len(captions)} captions and {len(rejected)} rejected images"
+    if len(captions) not in (0, 1, count) or {len(rejected), len(inputs)} - {0, count}:
+        given = f"{count} images, {len(captions)} captions, {len(rejected)} rejected and {len(inputs)} input images"
         raise FiboError(f"There are {given}. Give one caption for each image or one for all, and whole pairs.")
     texts = captions if len(captions) == count else [*(captions or [""])] * count
     return [
-        Row(f"image {i + 1}", upright_rgb(image), texts[i], upright_rgb(rejected[i]) if rejected else None)
+        Row(
+            f"image {i + 1}",
+            upright_rgb(image),
+            texts[i],
+            upright_rgb(rejected[i]) if rejected else None,
+            tuple(map(upright_rgb, inputs[i : i + 1])),
+        )
         for i, image in enumerate(images)
     ]

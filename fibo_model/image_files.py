@@ -1,6 +1,9 @@
 """Reading images as a viewer shows them."""
 
+import base64
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -26,19 +29,31 @@ def upright_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def read_image(path: Path, least_side: int | None = None) -> Image.Image:
-    """With `least_side`, a JPEG may be decoded at a fraction of its size, which is several times faster."""
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """Not yet decoded. A failure to decode it inside the block names the file."""
     Image.init()
     try:
         with Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN]) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            if least_side:
-                image.draft(None, (least_side, least_side))
-            return upright_rgb(image)
+            yield image
     except FileNotFoundError:
         raise FiboError(f"{path.name} is missing.") from None
     except Image.DecompressionBombError:
         raise FiboError(f"{path.name} has more than {MAX_PIXELS:,} pixels.") from None
     except (OSError, SyntaxError, ValueError, ImageCms.PyCMSError):
         raise FiboError(f"{path.name} is damaged, or is not an image of a kind that this reads.") from None
+
+
+def read_image(path: Path, least_side: int | None = None) -> Image.Image:
+    """With `least_side`, a JPEG may be decoded at a fraction of its size, which is several times faster."""
+    with open_image(path) as image:
+        if least_side:
+            image.draft(None, (least_side, least_side))
+        return upright_rgb(image)
+
+
+def jpeg_url(image: Image.Image, quality: int) -> str:
+    image.save(file := io.BytesIO(), "JPEG", quality=quality, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

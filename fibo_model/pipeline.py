@@ -1,6 +1,6 @@
 """The three networks together, outside ComfyUI: caption in, image out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -16,11 +16,11 @@ from .checkpoint.files import read_stored
 from .checkpoint.folder import Defaults, defaults_of, model_folder, write_folder
 from .checkpoint.tokenizer import find_tokenizer
 from .devices import GIB, best_device, best_dtype, place
-from .images import to_image
+from .images import to_image, to_tensor
 from .networks.memory import decode_bytes, sampling_bytes
 from .networks.text_encoder import CaptionTokenizer, TextEncoder
 from .networks.tiling import tiled
-from .networks.transformer import Context, Transformer, rope
+from .networks.transformer import Transformer, context_for
 from .networks.vae import CHANNELS, SCALE, Vae, denormalize, normalize
 from .schedule import check_size, shift_for, shifted
 
@@ -111,13 +111,23 @@ class Pipeline:
         return self._run_vae(self.vae.decode, denormalize(latent), 1).add_(1).div_(2).clamp_(0, 1)
 
     @torch.no_grad()
-    def sample(self, positive: str, negative: str, settings: Sampling, on_step: Callable[[], object]) -> Tensor:
+    def sample(
+        self,
+        positive: str,
+        negative: str,
+        settings: Sampling,
+        on_step: Callable[[], object],
+        references: Sequence[Image] = (),
+    ) -> Tensor:
         """Euler flow matching from two encoder texts to a normalised latent."""
         network, steps, cfg = self.transformer, settings.steps, settings.cfg
         width, height = settings.width // SCALE, settings.height // SCALE
         prompts = [positive] if cfg == 1 else [positive, negative]
         texts = [network.project_text(self.encode_text(prompt)[None]) for prompt in prompts]
-        contexts = [Context(rope(network.config, text[0].shape[1], height, width, self.device)) for text in texts]
+        clean = [self.encode_images(to_tensor(image)[None]).to(self.device, self.dtype) for image in references]
+        generator = torch.Generator().manual_seed(settings.seed)
+        x = torch.randn(1, CHANNELS, height, width, generator=generator).to(self.device)
+        contexts = [context_for(network.config, text[0].shape[1], x, clean) for text in texts]
         sigmas = shifted(torch.arange(steps, -1, -1).double() / steps, shift_for(width * height)).float()
         table = network.modulate(sigmas[:-1].to(self.device), self.dtype)
         tokens = max(len(context.rope) for context in contexts)
@@ -125,19 +135,26 @@ class Pipeline:
         working = max(sampling_bytes(network.config, tokens, self.dtype), decoding)
         place(network.step_parameters(), self.device, self.dtype, working + GIB)
 
-        generator = torch.Generator().manual_seed(settings.seed)
-        x = torch.randn(1, CHANNELS, height, width, generator=generator).to(self.device)
         for step, (sigma, following) in enumerate(pairwise(sigmas.tolist())):
             modulations = [rows[step : step + 1] for rows in table]
             velocity, *unguided = (
-                network.denoise(x.to(self.dtype), text, modulations, context).float()
+                network.denoise(x.to(self.dtype), text, modulations, context, clean).float()
                 for text, context in zip(texts, contexts)
             )
             x = x + (following - sigma) * (torch.lerp(unguided[0], velocity, cfg) if unguided else velocity)
             on_step()
         return x.cpu()
 
-    def generate(self, caption: CaptionData, settings: Sampling, on_step: Callable[[], object] = lambda: None) -> Image:
-        """An image of a caption, with the quality scores and the default negative filled in."""
+    def generate(
+        self,
+        caption: CaptionData,
+        settings: Sampling,
+        on_step: Callable[[], object] = lambda: None,
+        references: Sequence[Image] = (),
+    ) -> Image:
+        """An image of a caption, with the quality scores and the default negative filled in.
+
+        `references` are for the Edit models, and their sides are multiples of 16.
+        """
         positive, negative = to_wire(with_scores(caption)), settings.for_caption(caption).negative or ""
-        return to_image(self.decode(self.sample(positive, negative, settings, on_step))[0])
+        return to_image(self.decode(self.sample(positive, negative, settings, on_step, references))[0])

@@ -2,16 +2,29 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from . import caption_files, captions, conditioning, datasets, editor, expanders, loaders, sweeps, training
+from . import caption_files, captions, conditioning, datasets, editor, evaluation, expanders, loaders, sweeps, training
 from .folders import register_folders
 from .routes import register_routes
+from .voting import register_voting
 
 
 class FiboExtension(ComfyExtension):
     async def on_load(self) -> None:
         register_folders()
         register_routes()
+        register_voting()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        groups = loaders, conditioning, expanders, editor, captions, sweeps, caption_files, datasets, training
+        groups = (
+            loaders,
+            conditioning,
+            expanders,
+            editor,
+            captions,
+            sweeps,
+            caption_files,
+            datasets,
+            training,
+            evaluation,
+        )
         return [node for group in groups for node in group.NODES]

@@ -1,12 +1,10 @@
 """Reading, changing and comparing captions in a pipeline."""
 
-import re
-
 from comfy_api.latest import io
 
 from ..fibo_model.caption import Caption, CaptionData, read_caption, tidy, to_wire
 from ..fibo_model.caption.changes import diff, take_from
-from ..fibo_model.caption.paths import get_attribute, set_attribute
+from ..fibo_model.caption.paths import get_attribute, set_attribute, split_paths
 from .common import caption_input, caption_output, schema, status
 
 PATH_TIP = "Such as lighting.direction or objects[0].shape_and_color. Objects count from 0."
@@ -84,9 +82,9 @@ class FiboTakeSections(io.ComfyNode):
 
     @classmethod
     def execute(cls, caption: str, source: str, paths: str = "", **sections: bool) -> io.NodeOutput:
-        chosen = [name for name, on in sections.items() if on] + [p for p in re.split(r"[,\n]", paths) if p.strip()]
+        chosen = [name for name, on in sections.items() if on] + [*split_paths(paths)]
         taken, lacking = take_from(before := _read(caption), _read(source), chosen)
-        remarks = [f"The source has no {path.strip()}, so the caption keeps its own." for path in lacking]
+        remarks = [f"The source has no {path}, so the caption keeps its own." for path in lacking]
         return io.NodeOutput(to_wire(taken), ui=status(*remarks, _changes(before, taken)))
 
 

@@ -8,6 +8,7 @@ from PIL.Image import Image
 from server import PromptServer
 
 from ..fibo_model.images import to_image, to_tensor
+from .folders import NONE, helper_models
 
 
 def schema(node_id: str, title: str, description: str, **parts: Any) -> io.Schema:
@@ -22,6 +23,11 @@ def caption_input(name: str = "caption", tooltip: str = "A caption, as JSON or p
 
 def caption_output(tooltip: str, **more: Any) -> Any:
     return io.String.Output("caption_out", "caption", tooltip=tooltip, **more)
+
+
+def helper_input(name: str, tooltip: str, usual: str = NONE) -> io.Combo.Input:
+    options = [*helper_models()]
+    return io.Combo.Input(name, options, default=usual if usual in options else NONE, optional=True, tooltip=tooltip)
 
 
 def show_status(node_id: str, text: str) -> None:

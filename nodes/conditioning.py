@@ -5,17 +5,78 @@ from typing import Any
 import comfy.model_management
 import torch
 from comfy_api.latest import io
+from node_helpers import conditioning_set_values
 
-from ..fibo_model.caption import LEVELS, MAX_TOKENS, encoder_text, read_to_generate, to_wire
+from ..fibo_model.caption import (
+    LEVELS,
+    MAX_TOKENS,
+    CaptionData,
+    edit_caption,
+    encoder_text,
+    notes,
+    read_to_generate,
+    to_wire,
+)
 from ..fibo_model.caption import default_negative as negative_for
+from ..fibo_model.editing import MAX_REFERENCES, edit_size, references_from
+from ..fibo_model.errors import FiboError
+from ..fibo_model.image_files import upright_rgb
+from ..fibo_model.images import to_image
 from ..fibo_model.networks.vae import CHANNELS, SCALE
 from ..fibo_model.schedule import MAX_SIDE, TRAINED_SIZES, check_size
-from .common import caption_output, schema, status
+from .common import as_batch, as_images, caption_output, schema, status
 from .folders import choose
 from .native.clip import tokenizer_of
 
 CUSTOM = "custom"
 SIZES: dict[str, tuple[int, int] | None] = {f"{w}x{h}": (w, h) for w, h in TRAINED_SIZES} | {CUSTOM: None}
+
+
+def _negative_inputs() -> list[Any]:
+    return [
+        io.String.Input(
+            "negative",
+            default="",
+            optional=True,
+            tooltip="What to steer away from: text or a partial caption. Empty takes the default negative.",
+        ),
+        io.Boolean.Input(
+            "default_negative",
+            default=True,
+            optional=True,
+            advanced=True,
+            tooltip="With an empty negative, steer photographs away from illustration, as Bria does.",
+        ),
+        io.Combo.Input(
+            "quality",
+            [*LEVELS],
+            default=LEVELS[-1],
+            optional=True,
+            advanced=True,
+            tooltip="The level for aesthetic_score and preference_score where the caption has none.",
+        ),
+    ]
+
+
+def _outputs() -> list[Any]:
+    return [
+        io.Conditioning.Output("positive", tooltip="For the sampler's positive input."),
+        io.Conditioning.Output("negative_out", "negative", tooltip="For the sampler's negative input."),
+        caption_output("The caption exactly as the encoder read it, for FIBO Save Image."),
+    ]
+
+
+def _encode(clip: Any, caption: CaptionData, negative: str, default_negative: bool) -> tuple[list[Any], str, int]:
+    """Both conditionings, and the caption as the encoder read it, with its length."""
+    wire = to_wire(caption)
+    count = tokenizer_of(clip).count(wire)
+    against = encoder_text(negative) or (negative_for(caption) if default_negative else "")
+    return [clip.encode_from_tokens_scheduled(clip.tokenize(text)) for text in (wire, against)], wire, count
+
+
+def _empty(width: int, height: int, batch_size: int) -> dict[str, torch.Tensor]:
+    shape = (batch_size, CHANNELS, 1, height // SCALE, width // SCALE)
+    return {"samples": torch.zeros(shape, device=comfy.model_management.intermediate_device())}
 
 
 class FiboTextEncode(io.ComfyNode):
@@ -33,32 +94,10 @@ class FiboTextEncode(io.ComfyNode):
                     placeholder="A JSON caption, or plain text",
                     tooltip="A JSON caption in any layout. Plain text becomes short_description.",
                 ),
-                io.String.Input(
-                    "negative",
-                    default="",
-                    optional=True,
-                    tooltip="What to steer away from: text or a partial caption. Empty takes the default negative.",
-                ),
-                io.Boolean.Input(
-                    "default_negative",
-                    default=True,
-                    optional=True,
-                    advanced=True,
-                    tooltip="With an empty negative, steer photographs away from illustration, as Bria does.",
-                ),
-                io.Combo.Input(
-                    "quality",
-                    [*LEVELS],
-                    default=LEVELS[-1],
-                    optional=True,
-                    advanced=True,
-                    tooltip="The level for aesthetic_score and preference_score where the caption has none.",
-                ),
+                *_negative_inputs(),
             ],
             outputs=[
-                io.Conditioning.Output("positive", tooltip="For the sampler's positive input."),
-                io.Conditioning.Output("negative_out", "negative", tooltip="For the sampler's negative input."),
-                caption_output("The caption exactly as the encoder read it, for FIBO Save Image."),
+                *_outputs(),
                 io.Int.Output("tokens", tooltip=f"Its length in tokens. The limit is {MAX_TOKENS:,}."),
             ],
         )
@@ -68,11 +107,66 @@ class FiboTextEncode(io.ComfyNode):
         cls, clip: Any, caption: str, negative: str = "", default_negative: bool = True, quality: str = LEVELS[-1]
     ) -> io.NodeOutput:
         data, remarks = read_to_generate(caption, quality)
-        wire = to_wire(data)
-        count = len(tokenizer_of(clip)(wire))
-        against = encoder_text(negative) or (negative_for(data) if default_negative else "")
-        conditions = [clip.encode_from_tokens_scheduled(clip.tokenize(text)) for text in (wire, against)]
+        conditions, wire, count = _encode(clip, data, negative, default_negative)
         return io.NodeOutput(*conditions, wire, count, ui=status(f"{count:,} of {MAX_TOKENS:,} tokens", *remarks))
+
+
+class FiboEditEncode(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        more = "Another reference, at its own shape."
+        return schema(
+            "FiboEditEncode",
+            "FIBO Edit Encode",
+            "Encodes an instruction and up to four reference images for a Fibo-Edit model.",
+            inputs=[
+                io.Clip.Input("clip", tooltip="The text encoder from a FIBO loader."),
+                io.Vae.Input("vae", tooltip="The VAE from a FIBO loader."),
+                io.Image.Input(
+                    "image", tooltip="The image to edit, which sets the shape. A batch is several references."
+                ),
+                io.String.Input(
+                    "caption",
+                    multiline=True,
+                    placeholder="What to change",
+                    tooltip="A plain instruction, or a JSON caption with an edit_instruction.",
+                ),
+                *(io.Image.Input(f"image_{n}", optional=True, tooltip=more) for n in range(2, MAX_REFERENCES + 1)),
+                io.Mask.Input("mask", optional=True, tooltip="The area to redraw, when there is one reference."),
+                *_negative_inputs(),
+            ],
+            outputs=[
+                *_outputs(),
+                io.Latent.Output(tooltip="Empty, of about a megapixel, in the first image's shape."),
+            ],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        clip: Any,
+        vae: Any,
+        image: Any,
+        caption: str,
+        mask: Any = None,
+        negative: str = "",
+        default_negative: bool = True,
+        quality: str = LEVELS[-1],
+        **more: Any,
+    ) -> io.NodeOutput:
+        data = edit_caption(caption, quality)
+        if mask is not None and mask.numel() != mask.shape[-2] * mask.shape[-1]:
+            raise FiboError("This is a batch of masks. An edit takes one.")
+        images = [
+            *map(upright_rgb, as_images([image, *(more[name] for name in sorted(more) if more[name] is not None)]))
+        ]
+        area = None if mask is None else to_image(mask.reshape(1, *mask.shape[-2:]).expand(3, -1, -1)).convert("L")
+        latents = [vae.encode(as_batch(reference)) for reference in references_from(images, area)]
+        conditions, wire, count = _encode(clip, data, negative, default_negative)
+        conditions = [conditioning_set_values(each, {"reference_latents": latents}) for each in conditions]
+        width, height = edit_size(images[0].size)
+        summary = f"{width}x{height}; references: {len(images)}; {count:,} of {MAX_TOKENS:,} tokens"
+        return io.NodeOutput(*conditions, wire, _empty(width, height, 1), ui=status(summary, *notes(data)))
 
 
 class FiboEmptyLatent(io.ComfyNode):
@@ -100,10 +194,7 @@ class FiboEmptyLatent(io.ComfyNode):
     def execute(cls, size: str, width: int, height: int, batch_size: int) -> io.NodeOutput:
         width, height = choose(SIZES, size) or (width, height)
         check_size(width, height)
-        shape = (batch_size, CHANNELS, 1, height // SCALE, width // SCALE)
-        return io.NodeOutput(
-            {"samples": torch.zeros(shape, device=comfy.model_management.intermediate_device())}, width, height
-        )
+        return io.NodeOutput(_empty(width, height, batch_size), width, height)
 
 
-NODES = [FiboTextEncode, FiboEmptyLatent]
+NODES = [FiboTextEncode, FiboEditEncode, FiboEmptyLatent]

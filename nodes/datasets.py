@@ -11,7 +11,7 @@ from ..fibo_model.errors import FiboError
 from ..fibo_model.training.config import DatasetSettings, ScoreSettings
 from ..fibo_model.training.dataset import Dataset, check_rows, read_dataset
 from ..fibo_model.training.scoring import score_dataset
-from .common import as_batch, as_images, schema, status
+from .common import as_batch, as_images, helper_input, schema, status
 from .folders import NONE, change_stamp, choose, helper_models, input_folders
 from .settings import widgets
 
@@ -25,10 +25,6 @@ OUTPUTS = [
 def reported(node: type[io.ComfyNode], dataset: Dataset) -> io.NodeOutput:
     sheet = ui.PreviewImage(as_batch(dataset.contact_sheet()), cls=node).as_dict()
     return io.NodeOutput(dataset, dataset.report(), ui=sheet | status(dataset.report()))
-
-
-def helper_input(name: str, tooltip: str) -> io.Combo.Input:
-    return io.Combo.Input(name, [*helper_models()], default=NONE, optional=True, tooltip=tooltip)
 
 
 class FiboDataset(io.ComfyNode):
@@ -46,6 +42,9 @@ class FiboDataset(io.ComfyNode):
                     "captions", optional=True, force_input=True, tooltip="One caption for each image, or one for all."
                 ),
                 io.Image.Input("rejected", optional=True, tooltip="For dpo: the worse image of each pair."),
+                io.Image.Input(
+                    "input_images", optional=True, tooltip="For an edit LoRA: what each image was made from."
+                ),
             ],
             outputs=OUTPUTS,
             is_input_list=True,
@@ -57,14 +56,23 @@ class FiboDataset(io.ComfyNode):
         return change_stamp(input_folders().get(folder[0] if folder else NONE))
 
     @classmethod
-    def execute(cls, folder: list[str], images: Any = (), captions: Any = (), rejected: Any = (), **values: Any) -> Any:
+    def execute(
+        cls,
+        folder: list[str],
+        images: Any = (),
+        captions: Any = (),
+        rejected: Any = (),
+        input_images: Any = (),
+        **values: Any,
+    ) -> Any:
         path = choose(input_folders(), folder[0])
         settings = DatasetSettings.of({name: value[0] for name, value in values.items()})
-        if path and not (images or captions or rejected):
+        if path and not (images or captions or rejected or input_images):
             return reported(cls, read_dataset(path, settings))
         if path or not images:
             raise FiboError("Choose a folder, or set it to none and connect images; one or the other.")
-        return reported(cls, check_rows(rows_in_memory(as_images(images), captions, as_images(rejected)), settings))
+        rows = rows_in_memory(as_images(images), captions, as_images(rejected), as_images(input_images))
+        return reported(cls, check_rows(rows, settings))
 
 
 class FiboScoreDataset(io.ComfyNode):

@@ -9,13 +9,14 @@ from comfy.utils import ProgressBar
 from comfy_api.latest import io
 
 from ..fibo_model.caption import read_caption, to_wire
+from ..fibo_model.caption.paths import split_paths
 from ..fibo_model.errors import FiboError
 from ..fibo_model.expand.endpoints import endpoint_names, find_endpoint, settings_file
 from ..fibo_model.expand.folder import caption_folder, survey
 from ..fibo_model.expand.messages import AUTO, DIALECTS
 from ..fibo_model.expand.operations import Written, write_caption
 from ..fibo_model.expand.remote import RemoteWriter
-from ..fibo_model.expand.request import Request, split_locks
+from ..fibo_model.expand.request import Request
 from ..fibo_model.image_files import upright_rgb
 from .common import as_images, caption_input, caption_output, schema, show_status, status
 from .folders import NONE, change_stamp, choose, input_folders, language_models
@@ -60,8 +61,13 @@ def _sampling() -> list[Any]:
     ]
 
 
-def _options(seed: int = 0, temperature: float = -1) -> dict[str, Any]:
-    return {"seed": seed, "temperature": temperature if temperature >= 0 else None}
+def _edit_input() -> io.Boolean.Input:
+    tooltip = "Write a caption for FIBO Edit Encode: it describes the result, and has an edit_instruction."
+    return io.Boolean.Input("for_edit", default=False, optional=True, tooltip=tooltip)
+
+
+def _options(seed: int = 0, temperature: float = -1, for_edit: bool = False) -> dict[str, Any]:
+    return {"seed": seed, "temperature": temperature if temperature >= 0 else None, "edit": for_edit}
 
 
 def _watcher(node: type[io.ComfyNode], total: int) -> Callable[[int, str], None]:
@@ -162,6 +168,7 @@ class FiboRefine(io.ComfyNode):
                     optional=True,
                     tooltip="Paths that must not change, with commas: lighting, objects[0]. Or the editor's locks.",
                 ),
+                _edit_input(),
                 *_sampling(),
             ],
             outputs=[
@@ -174,9 +181,7 @@ class FiboRefine(io.ComfyNode):
     def execute(cls, vlm: Any, caption: str, instruction: str, locks: str = "", **sampling: Any) -> io.NodeOutput:
         if not instruction.strip():
             return io.NodeOutput(caption, "", ui=status("There is no instruction, so the caption passes through."))
-        request = Request(
-            "refine", instruction, read_caption(caption), (), split_locks([locks]), **_options(**sampling)
-        )
+        request = Request("refine", instruction, read_caption(caption), (), split_paths(locks), **_options(**sampling))
         [written] = _write(cls, vlm, [request])
         wire, lines = to_wire(written.caption), [*map(str, written.changes)]
         report = {"caption": wire, "changes": [change._asdict() for change in written.changes]}
@@ -195,6 +200,7 @@ class FiboInspire(io.ComfyNode):
                 SEEING,
                 io.Image.Input("image", tooltip="Each image of a batch gets its own caption."),
                 _text_input("instruction", "Optional: what to change", "A change to describe.", optional=True),
+                _edit_input(),
                 *_sampling(),
             ],
             outputs=[caption_output("One caption for each image.", is_output_list=True)],

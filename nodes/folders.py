@@ -23,6 +23,10 @@ def download_folder() -> Path:
     return Path(folder_paths.get_folder_paths("fibo")[0])
 
 
+def studies_folder() -> Path:
+    return Path(folder_paths.get_output_directory()) / "fibo-tabr"
+
+
 def register_folders() -> None:
     """After any `fibo:` entry of extra_model_paths.yaml. Fully trained models are written to the output folder."""
     for base in (folder_paths.models_dir, folder_paths.get_output_directory()):

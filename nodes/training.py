@@ -18,8 +18,8 @@ from ..fibo_model.training.chart import progress_picture
 from ..fibo_model.training.config import TrainConfig
 from ..fibo_model.training.dataset import Dataset
 from ..fibo_model.training.loop import Cancelled, Monitor, train
-from .common import as_batch, schema, show_status, status
-from .datasets import DatasetType, helper_input
+from .common import as_batch, helper_input, schema, show_status, status
+from .datasets import DatasetType
 from .folders import NONE, choose, helper_models, output_folder
 from .native.model import load_model
 from .native.pipeline import plain_pipeline

@@ -3,7 +3,7 @@
 from .limits import MAX_TOKENS, check_length
 from .reading import decode, is_prose, read_caption, read_text
 from .schema import LEVELS, Caption, CaptionData, level_of
-from .wire import default_negative, encoder_text, notes, read_to_generate, tidy, to_wire, with_scores
+from .wire import default_negative, edit_caption, encoder_text, notes, read_to_generate, tidy, to_wire, with_scores
 
 __all__ = [
     "LEVELS",
@@ -13,6 +13,7 @@ __all__ = [
     "check_length",
     "decode",
     "default_negative",
+    "edit_caption",
     "encoder_text",
     "is_prose",
     "level_of",

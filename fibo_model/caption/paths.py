@@ -32,6 +32,11 @@ def parse_path(text: str) -> AttributePath:
     return tuple(steps)
 
 
+def split_paths(*texts: str) -> tuple[str, ...]:
+    """From lists with commas or line breaks."""
+    return tuple(path for text in texts for part in re.split(r"[,\n]", text) if (path := part.strip()))
+
+
 def known_paths(value: Any, section: type[Section] | None = Caption, at: AttributePath = ()) -> Iterator[AttributePath]:
     """Those that the caption has, and those that the schema allows in it, with room for one more item in each list."""
     if isinstance(value, list):

@@ -45,13 +45,13 @@ def is_prose(text: str) -> bool:
     return not (_STARTS_LIKE_JSON.match(text.lstrip(_BLANK)) or _HOLDS_JSON.search(text))
 
 
-def read_caption(text: str) -> CaptionData:
-    """A caption as it was written, out of any wrapping. Prose becomes `short_description`."""
+def read_caption(text: str, prose_field: str = "short_description") -> CaptionData:
+    """A caption as it was written, out of any wrapping. Prose becomes `prose_field`."""
     if len(text) > MAX_CHARACTERS:
         raise FiboError(f"The caption has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
     if is_prose(text):
         prose = text.strip(_BLANK).replace("\r\n", "\n")
-        return {"short_description": prose} if prose else {}
+        return {prose_field: prose} if prose else {}
     return _scores_as_levels(_unwrap(read_json_value(text)))
 
 

@@ -60,6 +60,20 @@ def read_to_generate(text: str, level: str = LEVELS[-1]) -> tuple[CaptionData, l
     return caption, [PROSE_NOTE] if is_prose(text) else notes(caption)
 
 
+def require_instruction(caption: CaptionData) -> None:
+    if not str(tidy(caption).get("edit_instruction", "")).strip():
+        raise FiboError(
+            "An edit needs an instruction: plain text, or edit_instruction in a JSON caption. Inspire and Refine "
+            "write one with for_edit (--edit)."
+        )
+
+
+def edit_caption(text: str, level: str = LEVELS[-1]) -> CaptionData:
+    """The caption to edit with. Plain text is its instruction."""
+    require_instruction(caption := read_caption(text, "edit_instruction"))
+    return with_scores(caption, level)
+
+
 def default_negative(caption: CaptionData) -> str:
     return PHOTO_NEGATIVE if str(caption.get("style_medium")).strip().lower() in PHOTO_MEDIA else ""
 

@@ -9,6 +9,7 @@ from typing import NoReturn
 from ..errors import FiboError
 
 MODEL_HELP = "a model folder, the name of one in ComfyUI's models/fibo, or demo (a small model that is not FIBO)"
+EDIT_HELP = "write a caption for the Edit models, with an edit_instruction"
 VLM_HELP = (
     "an endpoint's name; or a chat model, a VLM or FIBO itself, as a folder or by its name in ComfyUI's models/fibo "
     "or Hugging Face's cache"
@@ -43,6 +44,12 @@ def add_model(command: argparse.ArgumentParser) -> None:
     )
 
 
+def add_sampling(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--steps", type=within(int, 1, 10_000), metavar="N", help="default: the model's")
+    command.add_argument("--cfg", type=within(float, 0, 100), metavar="X", help="default: the model's")
+    command.add_argument("--seed", type=within(int, 0, 2**64 - 1), default=0, metavar="N")
+
+
 def add_vlm(command: argparse.ArgumentParser) -> None:
     command.add_argument("--vlm", required=True, metavar="NAME|DIR", help=VLM_HELP)
     command.add_argument("--seed", type=within(int, 0, 2**64 - 1), default=0, metavar="N")
@@ -70,10 +77,16 @@ def parser() -> Parser:
     add_model(generate)
     generate.add_argument("--out", type=Path, required=True, metavar="FILE.png")
     generate.add_argument("--size", type=size, metavar="WxH", help="multiples of 16; default: the model's")
-    generate.add_argument("--steps", type=within(int, 1, 10_000), metavar="N", help="default: the model's")
-    generate.add_argument("--cfg", type=within(float, 0, 100), metavar="X", help="default: the model's")
-    generate.add_argument("--seed", type=within(int, 0, 2**64 - 1), default=0, metavar="N")
+    add_sampling(generate)
     generate.add_argument("--negative", metavar="TEXT", help="default: Bria's for photographs, or else empty")
+
+    generate.add_argument(
+        "--image", type=Path, action="append", default=[], metavar="FILE", help="for Edit models: a reference; up to 4"
+    )
+    generate.add_argument("--mask", type=Path, metavar="FILE", help="white where the one --image is to change")
+    generate.add_argument(
+        "--keep-unmasked", action="store_true", help="put the masked area into the original, whose other pixels stay"
+    )
 
     expand = add("expand", help="write a caption from an idea")
     expand.add_argument("text", metavar="TEXT", help="the idea, or - for standard input; text in quotes is drawn")
@@ -83,12 +96,37 @@ def parser() -> Parser:
     refine.add_argument("caption", metavar="CAPTION", help="a caption file, - for standard input, or the text itself")
     refine.add_argument("instruction", metavar="INSTRUCTION")
     refine.add_argument("--lock", action="append", default=[], metavar="PATH", help="keep this as it is; repeatable")
+    refine.add_argument("--edit", action="store_true", help=EDIT_HELP)
     add_vlm(refine)
 
     inspire = add("inspire", help="write a caption from an image, or for each image of a folder that has none")
     inspire.add_argument("image", type=Path, metavar="IMAGE|DIR")
     inspire.add_argument("instruction", nargs="?", default="", metavar="INSTRUCTION", help="a change to describe")
+    inspire.add_argument("--edit", action="store_true", help=EDIT_HELP)
     add_vlm(inspire)
+
+    tabr = add("tabr", help="draw a folder's images again from their captions, and compare; the same command resumes")
+    tabr.add_argument(
+        "folder", type=Path, metavar="DIR", help="the originals, with their captions unless --vlm is given"
+    )
+    add_model(tabr)
+    tabr.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets report.html and results.csv")
+    tabr.add_argument("--vlm", metavar="NAME|DIR", help=f"writes the captions: {VLM_HELP}")
+    tabr.add_argument(
+        "--versus",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a second set, changed by model=, lora=, vlm=, fields=short_description or images=DIR; repeatable",
+    )
+    tabr.add_argument("--dino", default="dinov2-small", metavar="NAME|DIR", help="default: dinov2-small")
+    tabr.add_argument("--size", type=within(int, 16, 2048), metavar="N", help="about N² pixels; default: the model's")
+    add_sampling(tabr)
+
+    changes = add("changes", help="show where two renders differ, and in which fields")
+    changes.add_argument("before", type=Path, metavar="BEFORE")
+    changes.add_argument("after", type=Path, metavar="AFTER")
+    changes.add_argument("--out", type=Path, metavar="FILE.png", help="the two images and their change map")
 
     train = add("train", help="train a LoRA, or run another of the paper's stages; the same command resumes")
     add_model(train)

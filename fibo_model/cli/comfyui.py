@@ -43,3 +43,18 @@ def locate_model(name: str) -> str | Path:
     if name != "demo" and not Path(name).exists() and (root := find_comfyui()):
         return next(filter(Path.is_dir, (root / "models" / kind / name for kind in ("fibo", "LLM"))), name)
     return name
+
+
+def local_model(name: str) -> Path | None:
+    """A folder for transformers: a path, a download, or a repository in Hugging Face's cache. Nothing is fetched."""
+    from huggingface_hub import try_to_load_from_cache
+
+    from ..checkpoint.download import SOURCES
+
+    if (folder := Path(locate_model(name))).is_dir():
+        return folder.absolute()
+    try:
+        cached = try_to_load_from_cache(SOURCES[name].repository if name in SOURCES else name, "config.json")
+    except ValueError:  # no repository could have this name
+        return None
+    return Path(cached).parent if isinstance(cached, str) else None

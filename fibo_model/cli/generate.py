@@ -6,18 +6,30 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ..caption import to_wire
+from ..caption import edit_caption, to_wire
 from ..errors import FiboError
-from .caption import caption_from
+from .caption import caption_from, text_from
 
 
 def run(args: Namespace) -> None:
-    caption = caption_from(args.caption, or_text=True)
+    if args.image:
+        caption = edit_caption(text_from(args.caption, or_text=True))
+    else:
+        caption = caption_from(args.caption, or_text=True)
+    if (args.mask and not args.image) or (args.keep_unmasked and not args.mask):
+        raise FiboError("--mask needs --image, and --keep-unmasked needs --mask.")
     if args.out.suffix.lower() != ".png" or args.out.is_dir():
         raise FiboError(f"--out must name a .png file; got {args.out}.")
     args.out.parent.mkdir(parents=True, exist_ok=True)
 
-    from ..images import save_png  # torch is imported once the quick checks have passed
+    from ..editing import (  # these import torch
+        edit_size,
+        into_original,
+        read_mask,
+        references_from,
+    )
+    from ..image_files import read_image
+    from ..images import save_png
     from ..pipeline import Sampling
     from ..schedule import check_size
     from .loading import load_pipeline
@@ -26,15 +38,22 @@ def run(args: Namespace) -> None:
     if args.size:
         check_size(*args.size)
         given |= dict(zip(("width", "height"), args.size))
-    pipeline = load_pipeline(args)
+    images, mask = [*map(read_image, args.image)], args.mask and read_mask(args.mask)
+    references = references_from(images, mask)
+    pipeline = load_pipeline(args.model, args.lora, args.dtype)
+    if images and not args.size:
+        given |= dict(zip(("width", "height"), edit_size(images[0].size, pipeline.defaults.size)))
     sampling = Sampling.of(pipeline.defaults, **given).for_caption(caption)
     pipeline.tokenizer(to_wire(caption))  # refused before the progress bar is drawn
     with tqdm(total=sampling.steps, desc="sampling") as bar:
-        image = pipeline.generate(caption, sampling, bar.update)
+        image = pipeline.generate(caption, sampling, bar.update, references)
+    if args.keep_unmasked:
+        image = into_original(image, images[0], mask)
     used = {
         "model": Path(args.model).name,
         "loras": [path.name for path in args.lora],
         "dtype": str(pipeline.dtype)[6:],
     }
+    used |= {"images": [path.name for path in args.image]} if images else {}
     save_png(image, args.out, to_wire(caption), fibo_settings=asdict(sampling) | used)
     print(args.out)

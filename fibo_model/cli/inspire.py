@@ -12,11 +12,11 @@ from .writing import open_writer, print_caption
 
 
 def run(args: Namespace) -> None:
-    request = Request("inspire", args.instruction, seed=args.seed, temperature=args.temperature)
+    request = Request("inspire", args.instruction, seed=args.seed, temperature=args.temperature, edit=args.edit)
     if not args.image.is_dir():
         return print_caption(args, replace(request, images=(read_image(args.image),)))
     if (work := survey(args.image)).todo:
-        writer = open_writer(args)
+        writer = open_writer(args.vlm, args.dtype, args.messages)
         with tqdm(total=len(work.todo), desc="captioning", unit="image") as bar:
             caption_folder(work, writer, request, lambda number, _: bar.update(number - bar.n))
             bar.update(bar.total - bar.n)

@@ -1,7 +1,7 @@
 """Loading the model that a command's options name."""
 
 import sys
-from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -15,11 +15,11 @@ from ..pipeline import Pipeline, load_encoder
 from .comfyui import locate_model
 
 
-def load_pipeline(args: Namespace) -> Pipeline:
-    pipeline = Pipeline.load(locate_model(args.model), args.dtype and getattr(torch, args.dtype))
-    for path in args.lora:
+def load_pipeline(model: str, loras: Sequence[Path], precision: str | None) -> Pipeline:
+    pipeline = Pipeline.load(locate_model(model), getattr(torch, precision) if precision else None)
+    for path in loras:
         merge_lora(pipeline.transformer, path)
-    if args.model == DEMO:
+    if model == DEMO:
         print(f"note: {DEMO_NOTE}", file=sys.stderr)
     return pipeline
 

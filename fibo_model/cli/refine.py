@@ -3,11 +3,12 @@
 from argparse import Namespace
 
 from ..caption import read_caption
-from ..expand.request import Request, split_locks
+from ..caption.paths import split_paths
+from ..expand.request import Request
 from .caption import text_from
 from .writing import print_caption
 
 
 def run(args: Namespace) -> None:
-    caption, locks = read_caption(text_from(args.caption, or_text=True)), split_locks(args.lock)
-    print_caption(args, Request("refine", args.instruction, caption, (), locks, args.seed, args.temperature))
+    caption, locks = read_caption(text_from(args.caption, or_text=True)), split_paths(*args.lock)
+    print_caption(args, Request("refine", args.instruction, caption, (), locks, args.seed, args.temperature, args.edit))

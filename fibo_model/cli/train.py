@@ -37,7 +37,10 @@ def run(args: Namespace) -> None:
         from accelerate import PartialState
 
         PartialState(cpu=not torch.cuda.is_available())  # joins the other processes and picks this one's GPU
-    dataset, pipeline = read_dataset(args.data, settings, ignore=args.out), load_pipeline(args)
+    dataset, pipeline = (
+        read_dataset(args.data, settings, ignore=args.out),
+        load_pipeline(args.model, args.lora, args.dtype),
+    )
     if any(scorers) or scoring.keep_best < 100:
         dataset = score_dataset(dataset, scorers[0], scorers[1], scoring.keep_best, pipeline.device)
     with console(args.out) as monitor:

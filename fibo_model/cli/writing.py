@@ -8,24 +8,19 @@ from tqdm import tqdm
 
 from ..caption import to_wire
 from ..errors import FiboError
-from ..expand.endpoints import endpoint_names, find_endpoint, settings_file
+from ..expand.endpoints import Endpoint, endpoint_names, find_endpoint, settings_file
+from ..expand.messages import AUTO
 from ..expand.operations import write_caption
 from ..expand.remote import RemoteWriter
 from ..expand.request import Request, Writer
-from .comfyui import locate_model
+from .comfyui import local_model
 
 
-def _folder(name: str) -> Path:
-    """Nothing is downloaded."""
-    from huggingface_hub import try_to_load_from_cache
-
-    if (folder := Path(locate_model(name))).is_dir():
-        return folder.absolute()
-    try:
-        if isinstance(cached := try_to_load_from_cache(name, "config.json"), str):
-            return Path(cached).parent
-    except ValueError:
-        pass  # no repository could have this name
+def writer_source(name: str) -> Endpoint | Path:
+    if not Path(name).is_absolute() and name in endpoint_names():
+        return find_endpoint(name)
+    if folder := local_model(name):
+        return folder
     if name == "demo":
         raise FiboError("The demo model can't write captions. Use FIBO itself, a VLM or an endpoint.")
     raise FiboError(
@@ -34,17 +29,16 @@ def _folder(name: str) -> Path:
     )
 
 
-def open_writer(args: Namespace) -> Writer:
-    if not Path(args.vlm).is_absolute() and args.vlm in endpoint_names():
-        return RemoteWriter(find_endpoint(args.vlm), args.messages)
-    folder = _folder(args.vlm)
+def open_writer(name: str, dtype: str | None = None, messages: str = AUTO) -> Writer:
+    if isinstance(source := writer_source(name), Endpoint):
+        return RemoteWriter(source, messages)
     from .loading import load_writer  # an endpoint needs no torch
 
-    return load_writer(folder, args.dtype, args.messages)
+    return load_writer(source, dtype, messages)
 
 
 def print_caption(args: Namespace, request: Request) -> None:
-    writer = open_writer(args)
+    writer = open_writer(args.vlm, args.dtype, args.messages)
     with tqdm(desc="writing", unit=" characters", delay=1) as bar:
         written = write_caption(writer, request, lambda text: bar.update(len(text) - bar.n))
     for line in (*written.changes, *(f"note: {remark}" for remark in written.remarks)):

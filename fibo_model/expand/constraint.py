@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -18,6 +19,13 @@ from .shape import KEYS, answer_schema, fixed_values
 COMPACT = {"separators": (",", ":")}
 # The start of an answer, up to where it has shown all of its layout.
 _OPENING = re.compile(rb'\{(\s*)"\w+"(\s*:\s*)"(?:[^"\\]|\\.)*"(\s*,\s*)"')
+
+
+@lru_cache(maxsize=2)
+def _quote_tokens(vocabulary: LLTokenizer) -> tuple[Tensor, Tensor]:
+    """Masks of the tokens that have a quote after a space, and of those that begin with one."""
+    pieces = [vocabulary.decode_bytes([token]) for token in range(vocabulary.vocab_size)]
+    return torch.tensor([b' "' in piece for piece in pieces]), torch.tensor([piece[:1] == b'"' for piece in pieces])
 
 
 class Constraint:
@@ -83,6 +91,10 @@ class Constraint:
             return torch.arange(self.vocabulary.vocab_size) == token
         mask = torch.frombuffer(bytearray(self.matcher.compute_logit_bias()), dtype=torch.uint8).bool()
         self._check()
+        if self.layout is COMPACT:  # a model that opens a quotation with " would end its text in mid-sentence
+            spaced, leading = _quote_tokens(self.vocabulary)
+            others = mask & ~(spaced | leading if self.text.endswith(b" ") else spaced)
+            return others if others.any() else mask
         return mask
 
     def structure(self) -> list[int]:

@@ -69,4 +69,5 @@ def find_endpoint(name: str) -> Endpoint:
     if not re.fullmatch(r"[!-~]*", values.get("key", "")):
         raise FiboError(f"{where}: the key has spaces or other characters that no key has. Paste it again.")
     path = address.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
-    return Endpoint(name, **values | {"url": address._replace(path=f"{path}/chat/completions").geturl()})
+    values["url"] = address._replace(path=f"{path}/chat/completions").geturl()
+    return Endpoint(name, **values)

@@ -39,6 +39,8 @@ def survey(path: Path) -> Captioning:
             found.skipped.append(f"{row.where}: {row.fault}")
         elif row.caption.strip():
             found.kept += 1
+        elif row.references:
+            found.skipped.append(f"{row.where}: An edit needs its instruction as its caption.")
         else:
             shared = stems[str(row.image.with_suffix("")).casefold()] > 1  # a.png and a.jpg
             target = row.image.with_name(f"{row.image.name if shared else row.image.stem}.json")

@@ -1,8 +1,10 @@
 """Linear layers for decoding on a CPU, where a pass has few rows and the time goes into reading the weights."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..networks.host import Host, Linear
 
@@ -37,5 +39,5 @@ class CpuLinear(Linear):
 class CpuHost(Host):
     Linear = CpuLinear
 
-    def unembed(self, embedding: nn.Module, x: Tensor) -> Tensor:
+    def unembed(self, embedding: Any, x: Tensor) -> Tensor:
         return cpu_product(x, embedding.weight, None)

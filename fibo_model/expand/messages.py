@@ -9,11 +9,14 @@ from typing import Any
 from PIL import Image
 
 from ..caption import to_wire
+from ..caption.limits import leaves
+from ..caption.paths import with_value
 from ..errors import FiboError
-from .request import Request, Task
+from .request import Request
 
 MIN_PIXELS, MAX_PIXELS = 200_704, 802_816
 MAX_ASPECT = 50
+REFINE = "Caption:\n{}\n\nChange to make: {}"
 PROMPTS = Path(__file__).parent / "prompts"
 
 
@@ -26,6 +29,11 @@ class Dialect:
     edits: bool = False
     top_p: float = 0.9
     top_k: int = 20
+
+    def writes_edit(self, request: Request) -> bool:
+        """Whether the model itself words the edit_instruction."""
+        wanted = self.edits if self.tuned else request.edit
+        return wanted and request.task == "inspire" and bool(request.text)
 
     def temperature_for(self, request: Request) -> float:
         if request.temperature is not None:
@@ -61,8 +69,11 @@ def compact(value: Any) -> str:
 
 
 def shown_caption(request: Request) -> dict[str, Any]:
-    """The caption as a general model is to write it back: without its scores."""
+    """The caption as a general model is to write it back: without its scores, or space at the end of a text."""
     caption = dict(request.caption)
+    for path, value in leaves(request.caption):
+        if isinstance(value, str) and value.endswith(" "):
+            caption = with_value(caption, path, value.rstrip(" "))
     if isinstance(aesthetics := caption.get("aesthetics"), dict):
         caption["aesthetics"] = {key: value for key, value in aesthetics.items() if not key.endswith("_score")}
     return caption
@@ -78,7 +89,7 @@ def _tagged(request: Request, dialect: Dialect) -> str:
         return f"<generate>\n{request.text}"
     if request.task == "refine":
         return f"<refine>\nInput:\n{to_wire(request.caption)}\n{instructions}"
-    if request.task == "edit" and dialect.edits:
+    if dialect.writes_edit(request):
         return f"<edit>\n{instructions}"
     return f"<refine>\n{instructions}" if request.text else "<inspire>"
 
@@ -87,15 +98,17 @@ def turns(request: Request, dialect: Dialect) -> list[tuple[str, str]]:
     """(role, text). The request's images belong in front of the last text."""
     if dialect.tuned:
         return [("user", _tagged(request, dialect))]
-    task: Task = request.task
+    task = request.task
     notes = [f"Lettering to draw, exactly: {compact(request.quotes)}"] * bool(request.quotes)
     if task == "refine":
         notes += [f"These fields stay as they are: {', '.join(request.locks)}"] * bool(request.locks)
-        ask = f"Caption:\n{compact(shown_caption(request))}\n\nChange to make: {request.text}"
-        return [("system", _prompt("refine")), ("user", "\n".join([ask, *notes, _prompt("refine-end")]))]
+        before, change, after = json.loads(_prompt("refine-example")).values()
+        example = [("user", REFINE.format(compact(before), change)), ("assistant", compact(after))]
+        ask = REFINE.format(compact(shown_caption(request)), request.text)
+        return [("system", _prompt("refine")), *example, ("user", "\n".join([ask, *notes]))]
     if task == "generate":
         idea, answer = _prompt("example").split("\n", 1)
         example = [("user", f"Idea: {idea}"), ("assistant", compact(json.loads(answer)))]
         return [("system", _prompt("generate")), *example, ("user", "\n".join([f"Idea: {request.text}", *notes]))]
-    ask = f"{_prompt('edit' if task == 'edit' else 'inspire-changed')} {request.text}" if request.text else ""
+    ask = f"{_prompt('edit' if request.edit else 'inspire-changed')} {request.text}" if request.text else ""
     return [("user", "\n".join([_prompt("inspire"), *filter(None, [ask]), *notes]))]

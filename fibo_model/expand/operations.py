@@ -10,13 +10,14 @@ from ..caption.changes import Change
 from ..caption.limits import leaves
 from ..caption.paths import value_at, with_value
 from ..caption.review import review
-from ..caption.schema import THRESHOLDS
+from ..caption.schema import THRESHOLDS, SceneObject
 from ..errors import FiboError
 from .quotes import with_lettering
 from .request import Progress, Request, Writer
-from .shape import KEYS, REWORDED
+from .shape import KEYS, PLAN, REWORDED
 
 SAFE_TOKENS = MAX_TOKENS * 9 // 10  # a writer counts with its own tokenizer
+FILLER = re.compile(r"(none|n/a|not applicable|no clothing)\b", re.IGNORECASE)
 UNCHANGED = "Refine changed nothing. Word the instruction more directly, try another seed, or check the locks."
 
 
@@ -59,11 +60,28 @@ def _with_locks(caption: CaptionData, request: Request) -> CaptionData:
     return caption
 
 
-def _with_own_keys(caption: CaptionData, request: Request) -> CaptionData:
-    """A model that knows only FIBO's fields drops those that the user made up."""
+def _without_accidents(caption: CaptionData, request: Request) -> CaptionData:
+    """A model that knows only FIBO's fields drops those that the user made up. Nor is spacing a change."""
     for path, before, after in review(request.caption, caption):
-        if after is None and any(isinstance(step, str) and step not in KEYS for step in path):
+        dropped = after is None and any(isinstance(step, str) and step not in KEYS for step in path)
+        if dropped or (isinstance(before, str) and isinstance(after, str) and before.split() == after.split()):
             caption = with_value(caption, path, before)
+    return caption
+
+
+def _without_fillers(caption: CaptionData, request: Request) -> CaptionData:
+    """Small models give a door's clothing as "None", where FIBO's captions leave the field out."""
+    given = {value for _, value in leaves(request.caption)}
+    for path, value in list(leaves(caption)):
+        field = SceneObject.model_fields.get(str(path[-1]))
+        if (
+            path[0] == "objects"
+            and field
+            and not field.is_required()
+            and value not in given
+            and FILLER.match(str(value))
+        ):
+            caption = with_value(caption, path, None)
     return caption
 
 
@@ -76,11 +94,13 @@ def _with_scores(caption: CaptionData, request: Request) -> CaptionData:
 
 def write_caption(writer: Writer, request: Request, progress: Progress = lambda text: None) -> Written:
     caption, remarks = tidy(read_caption(writer.write(request, progress))), []
-    if request.task == "edit":
-        reworded = caption.pop(REWORDED, None)
-        caption["edit_instruction"] = reworded or caption.get("edit_instruction") or request.text
-    lettered = with_lettering(caption, request.quotes, request.caption)
-    whole = tidy(_with_locks(_with_own_keys(_with_scores(lettered, request), request), request))
+    caption.pop(PLAN, None)
+    worded = caption.pop(REWORDED, None) or (request.task == "inspire" and caption.get("edit_instruction"))
+    if worded or request.edit:
+        caption["edit_instruction"] = worded or request.text
+    whole = with_lettering(caption, request.quotes, request.caption)
+    for mend in (_without_fillers, _with_scores, _without_accidents, _with_locks):
+        whole = tidy(mend(whole, request))
     if (caption := _shortened(whole, request, writer.count)) != whole:
         remarks.append(f"The longest fields were cut to fit FIBO's {MAX_TOKENS:,} tokens.")
     if request.task != "refine":

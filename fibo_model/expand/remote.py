@@ -1,7 +1,5 @@
 """An OpenAI-compatible endpoint as a writer."""
 
-import base64
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -12,6 +10,7 @@ from PIL.Image import Image
 from ..caption import is_prose, read_caption, tidy
 from ..caption.schema import AttributePath, format_path
 from ..errors import FiboError
+from ..image_files import jpeg_url
 from .endpoints import Endpoint
 from .messages import AUTO, DIALECTS, Dialect, dialect_of, scaled, turns
 from .request import Progress, Request
@@ -20,14 +19,12 @@ from .transport import complete, quoted
 
 
 def _image_part(image: Image) -> dict[str, Any]:
-    scaled(image).save(file := io.BytesIO(), "JPEG", quality=95, subsampling=0)
-    url = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}
+    return {"type": "image_url", "image_url": {"url": jpeg_url(scaled(image), 95)}}
 
 
 def _faults(value: Any, shape: Schema, path: AttributePath = ()) -> Iterator[AttributePath]:
     """Where a tidied answer lacks what is required, or has another kind of thing."""
-    kinds = {"object": dict, "array": list, "string": str, "integer": int}
+    kinds: dict[str, Any] = {"object": dict, "array": list, "string": str, "integer": int}
     if not isinstance(value, kinds.get(shape.get("type", ""), object)):
         yield path
     elif "properties" in shape:

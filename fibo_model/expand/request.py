@@ -1,7 +1,7 @@
 """What a user asks of a language model, and what every back end offers."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol
@@ -17,7 +17,7 @@ from .quotes import lettering
 MAX_REQUEST = 8000  # characters of an idea or an instruction
 MAX_INPUT = 24_000  # characters of a caption to refine, in wire format: well past FIBO's 3,000 tokens
 MAX_LOCKS = 500
-Task = Literal["generate", "refine", "inspire", "edit"]
+Task = Literal["generate", "refine", "inspire"]
 Progress = Callable[[str], object]  # given the text so far, even when it has not grown; it may raise to stop
 
 
@@ -30,6 +30,7 @@ class Request:
     locks: tuple[str, ...] = ()
     seed: int = 0
     temperature: float | None = None  # None is the back end's own
+    edit: bool = False  # for the Edit models: the caption also gets an edit_instruction
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "text", tidy(self.text.replace("\r\n", "\n").strip("\ufeff \t\n")))
@@ -38,7 +39,7 @@ class Request:
             raise FiboError(f"The request has {len(self.text):,} characters; the limit is {MAX_REQUEST:,}.")
         if re.search("[\ud800-\udfff]", self.text):
             raise FiboError("The request holds bytes that are not text. Type or paste it again.")
-        if not self.text.strip() and self.task != "inspire":
+        if not self.text.strip() and (self.task != "inspire" or self.edit):
             raise FiboError("Write an idea first." if self.task == "generate" else "Write an instruction first.")
         if self.task == "refine" and not self.caption:
             raise FiboError("The caption to refine is empty.")
@@ -59,10 +60,6 @@ class Request:
         """The words that must reach text_render. In an idea that is itself JSON, quotes are only syntax."""
         is_json = self.text.startswith(("{", "```")) and not is_prose(self.text)
         return [] if is_json else lettering(self.text, self.caption)
-
-
-def split_locks(texts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(path for text in texts for part in re.split(r"[,\n]", text) if (path := part.strip()))
 
 
 class Writer(Protocol):

@@ -18,6 +18,7 @@ MOST_ITEMS = 6  # for a general model, which may never end a list by itself
 # Optional in the schema, but nearly every training caption has them, and a small model would skip them.
 USUAL = ("texture", "appearance_details", "orientation", "shadows", "photographic_characteristics")
 REWORDED = "reworded_prompt"  # FIBO-edit-vlm's name for edit_instruction
+PLAN = "edit_plan"  # not kept. Without it, a small model changes one phrase and copies what contradicts it
 LONGEST_TEXT = 900  # characters, where a server's grammar is all that stops a loop
 
 
@@ -90,7 +91,9 @@ def answer_schema(request: Request, dialect: Dialect, fixed: Mapping[AttributePa
     given = [request.caption] if request.task == "refine" else []
     schema = _Shaper(request, dialect, fixed).section(Caption, given, ())
     properties, required = schema["properties"], schema["required"]
-    if request.task != "edit" or (dialect.tuned and not dialect.edits):
+    if request.task == "refine" and not dialect.tuned:
+        return _object({PLAN: TEXT | {"maxLength": 400}} | properties, [PLAN, *required])
+    if not dialect.writes_edit(request):
         return schema
     if not dialect.tuned:
         return _object(properties | {"edit_instruction": TEXT}, [*required, "edit_instruction"])

@@ -84,7 +84,7 @@ class Host:
         """`use(weight, bias)` with the values that `layer(x)` would use; None if the layer is more than a product."""
         return use(layer.weight, layer.bias) if type(layer) is Linear else None
 
-    def unembed(self, embedding: nn.Module, x: Tensor) -> Tensor:
+    def unembed(self, embedding: Any, x: Tensor) -> Tensor:
         """The logits of a language model whose head is its embedding."""
         return product(F.linear, x, embedding.weight, None)
 

@@ -7,7 +7,7 @@ Shapes: B batch, L text tokens, N image tokens, D width, S encoder states of wid
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ EPS = 1e-6
 TIME_FEATURES = 256
 TIMESTEPS = 1000  # the network sees sigma × 1000
 MLP_RATIO = 4
+Grid = tuple[int, int, int]  # an image's plane, rows and columns
 
 
 @dataclass(frozen=True)
@@ -52,21 +53,31 @@ class Context(NamedTuple):
     """What every block of one pass shares."""
 
     rope: Tensor  # complex [L + N, 1, head_dim / 2]
+    targets: int  # how many of the image tokens, at the end, are being denoised; the others are references
     mask: Tensor | None = None  # [B, 1, 1, L + N], False at padding
     options: Any = None  # the host's, handed back to its attention
 
 
 @lru_cache(maxsize=8)
-def rope(config: TransformerConfig, text_length: int, height: int, width: int, device: torch.device) -> Tensor:
-    """Rotations for text at position (0, 0, 0) and image tokens at (0, row, column)."""
+def rope(config: TransformerConfig, text_length: int, grids: tuple[Grid, ...], device: torch.device) -> Tensor:
+    """Rotations for text at position (0, 0, 0) and each grid's tokens at (plane, row, column)."""
     with torch.inference_mode(False):  # training may be handed a table that sampling cached
-        image = torch.cartesian_prod(torch.arange(1), torch.arange(height), torch.arange(width))
+        image = torch.cat(
+            [torch.cartesian_prod(torch.tensor([p]), torch.arange(h), torch.arange(w)) for p, h, w in grids]
+        )
         positions = F.pad(image, (0, 0, text_length, 0)).double()
         angles = [
             positions[:, axis, None] * config.rope_theta ** (-torch.arange(0, size, 2).double() / size)
             for axis, size in enumerate(config.rope_axes)
         ]
         return torch.exp(1j * torch.cat(angles, -1))[:, None].to(torch.complex64).to(device)
+
+
+def context_for(config: TransformerConfig, text_length: int, latent: Tensor, references: Sequence[Tensor]) -> Context:
+    """The references, on planes 1, 2, …, go before the target, on plane 0. Attention doesn't see the order."""
+    planes = (*enumerate(references, 1), (0, latent))
+    grids = tuple((plane, x.shape[-2], x.shape[-1]) for plane, x in planes)
+    return Context(rope(config, text_length, grids, latent.device), latent.shape[-2] * latent.shape[-1])
 
 
 def rotate(x: Tensor, rotations: Tensor) -> Tensor:
@@ -194,7 +205,7 @@ class DualBlock(Block):
 
 
 class SingleBlock(Block):
-    """Text and image share their weights. In the last block, text only gives keys and values."""
+    """Text and image share their weights. In the last block, text and references only give keys and values."""
 
     def __init__(self, host: Host, config: TransformerConfig, last: bool) -> None:
         super().__init__()
@@ -211,10 +222,12 @@ class SingleBlock(Block):
         length = text.shape[1]
         shift, scale, gate = modulation.chunk(3, -1)
         x = adaptive_norm(torch.cat([text, image], 1), shift, scale)
-        wanted = x[:, length:] if self.last else x
+        wanted = x[:, -context.targets :] if self.last else x
         hidden = torch.cat([self.attn(wanted, x, context), F.gelu(self.proj_mlp(wanted), approximate="tanh")], -1)
         if self.last:
-            return text[..., : text.shape[-1] // 2], add_gated(image, gate, self.proj_out(hidden))
+            return text[..., : text.shape[-1] // 2], add_gated(
+                image[:, -context.targets :], gate, self.proj_out(hidden)
+            )
         text_update, image_update = linear_half_text(self.host, self.proj_out, hidden, length)
         return add_gated(text, gate, text_update), add_gated(image, gate, image_update)
 
@@ -271,21 +284,37 @@ class Transformer(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         return self.blocks[index](text, image, modulation, context)
 
-    def denoise(self, latent: Tensor, texts: list[Tensor], modulations: list[Tensor], context: Context) -> Tensor:
-        """Latent [B, C, h, w] -> its velocity. Texts and modulations have batch B or 1."""
-        image = self.x_embedder(latent.flatten(2).transpose(1, 2).contiguous())
+    def denoise(
+        self,
+        latent: Tensor,
+        texts: list[Tensor],
+        modulations: list[Tensor],
+        context: Context,
+        references: Sequence[Tensor] = (),
+    ) -> Tensor:
+        """Latent [B, C, h, w] -> its velocity. Texts, modulations and the clean references have batch B or 1."""
+        tokens = [x.flatten(2).transpose(1, 2).expand(len(latent), -1, -1) for x in (*references, latent)]
+        image = self.x_embedder(torch.cat(tokens, 1))
         text, *fused = (part.expand(len(latent), -1, -1) for part in texts)
         for index in range(self.config.blocks):
             text, image = self.run_block(index, torch.cat([text, fused[index]], -1), image, modulations[index], context)
         scale, shift = modulations[-1].chunk(2, -1)
+        image = image[:, -context.targets :]  # a host may have skipped the last block
         return self.proj_out(adaptive_norm(image, shift, scale)).transpose(1, 2).reshape(latent.shape)
 
-    def forward(self, latent: Tensor, states: Tensor, sigmas: Tensor, lengths: list[int] | None = None) -> Tensor:
+    def forward(
+        self,
+        latent: Tensor,
+        states: Tensor,
+        sigmas: Tensor,
+        lengths: list[int] | None = None,
+        references: Sequence[Tensor] = (),
+    ) -> Tensor:
         """A whole pass. `lengths` gives each caption's tokens where `states` is padded on the right."""
-        length, (height, width) = states.shape[1], latent.shape[-2:]
-        mask = None
+        length = states.shape[1]
+        context = context_for(self.config, length, latent, references)
         if lengths and min(lengths) < length:
             real = torch.arange(length) < torch.tensor(lengths)[:, None]
-            mask = F.pad(real, (0, height * width), value=True)[:, None, None].to(latent.device)
-        context = Context(rope(self.config, length, height, width, latent.device), mask)
-        return self.denoise(latent, self.project_text(states), self.modulate(sigmas, latent.dtype), context)
+            mask = F.pad(real, (0, len(context.rope) - length), value=True)[:, None, None].to(latent.device)
+            context = context._replace(mask=mask)
+        return self.denoise(latent, self.project_text(states), self.modulate(sigmas, latent.dtype), context, references)

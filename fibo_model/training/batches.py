@@ -13,11 +13,10 @@ import torch
 from torch import Tensor
 
 from ..networks.vae import SCALE
-from ..schedule import shift_for, shifted
+from ..schedule import Size, shift_for, shifted
 from .caches import LatentCache, TextCache
 from .config import TrainConfig
 from .dataset import Example
-from .pictures import Size
 
 UNIFORM_SHARE = 0.1  # of noise levels, as in Bria's trainer; the rest are logit-normal
 
@@ -31,6 +30,11 @@ class Draw:
     text: str
     sigma: float
     noise_seed: int
+    reference_sizes: tuple[Size, ...] = ()
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        return (self.size, *self.reference_sizes)
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class Batch:
     sigmas: Tensor  # [B]
     states: Tensor  # [B, L, S, E]
     lengths: list[int]
+    references: tuple[Tensor, ...] = ()
 
 
 @lru_cache(maxsize=2)
@@ -56,13 +61,14 @@ def draw_at(position: int, examples: list[Example], size: int, config: TrainConf
     mu = shift_for(width * height // SCALE**2) + config.timestep_bias
     sigma = rng.random() if rng.random() < UNIFORM_SHARE else shifted(0.5, rng.gauss(mu, 1))
     dropped = rng.random() < config.caption_dropout and config.stage != "dpo"
-    return Draw(example, (width, height), "" if dropped else example.caption, sigma, rng.getrandbits(63))
+    sizes = tuple(picture.bucket(size) for picture in example.references)
+    return Draw(example, (width, height), "" if dropped else example.caption, sigma, rng.getrandbits(63), sizes)
 
 
 def passes(draws: list[Draw], batch_size: int) -> list[list[Draw]]:
     """Groups of one image size, with captions of similar length together."""
-    ordered = sorted(draws, key=lambda draw: (draw.size, len(draw.text)))
-    buckets = [list(group) for _, group in groupby(ordered, key=lambda draw: draw.size)]
+    ordered = sorted(draws, key=lambda draw: (draw.sizes, len(draw.text)))
+    buckets = [list(group) for _, group in groupby(ordered, key=lambda draw: draw.sizes)]
     return [bucket[i : i + batch_size] for bucket in buckets for i in range(0, len(bucket), batch_size)]
 
 
@@ -70,6 +76,7 @@ def make_batch(draws: list[Draw], latents: LatentCache, texts: TextCache, device
     clean = torch.stack([latents(d.example.picture, d.size) for d in draws])
     worse = [latents(d.example.rejected, d.size) for d in draws if pairs and d.example.rejected]
     noise = [torch.randn(clean.shape[1:], generator=torch.Generator().manual_seed(d.noise_seed)) for d in draws]
+    references = zip(*([*map(latents, d.example.references, d.reference_sizes)] for d in draws))
     return Batch(
         draws,
         clean.to(device),
@@ -77,4 +84,5 @@ def make_batch(draws: list[Draw], latents: LatentCache, texts: TextCache, device
         torch.stack(noise).to(device),
         torch.tensor([d.sigma for d in draws], device=device),
         *texts([d.text for d in draws]),
+        tuple(torch.stack(each).to(device) for each in references),
     )

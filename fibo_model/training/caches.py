@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from ..checkpoint.files import write_tensors
 from ..images import to_tensor
 from ..pipeline import Pipeline
-from .pictures import Picture, Size
+from ..schedule import Size
+from .pictures import Picture
 
 
 def fingerprint(*networks: nn.Module, rows: int | None = None) -> str:

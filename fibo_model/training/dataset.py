@@ -10,6 +10,7 @@ from typing import Any
 from PIL import Image
 
 from ..caption import CaptionData, is_prose, notes, read_caption, tidy, to_wire
+from ..caption.wire import require_instruction
 from ..dataset_folder import Folder, Row
 from ..errors import FiboError
 from ..images import labelled_sheet
@@ -25,6 +26,7 @@ class Example:
     picture: Picture
     caption: str  # in wire format
     rejected: Picture | None = None  # the worse image of a preference pair
+    references: tuple[Picture, ...] = ()  # what an edit starts from
 
     def with_caption(self, change: Callable[[CaptionData], CaptionData]) -> "Example":
         return replace(self, caption=to_wire(change(read_caption(self.caption))))
@@ -54,8 +56,10 @@ class Dataset:
 
     def report(self) -> str:
         pairs = sum(example.rejected is not None for example in self.examples)
+        edits = sum(bool(example.references) for example in self.examples)
         shapes = Counter(example.picture.bucket(1024) for example in self.examples)
         lines = [f"Usable: {len(self.examples)}" + (f" (preference pairs: {pairs})" if pairs else "")]
+        lines[0] += f" (edits: {edits})" if edits else ""
         if shapes:
             lines.append("Buckets at size 1024: " + ", ".join(f"{w}x{h} ({n})" for (w, h), n in shapes.most_common()))
         lines.append(f"Bad rows: {len(self.bad_rows)}" + (", skipped" if self.bad_rows and self.skip_bad_rows else ""))
@@ -64,7 +68,16 @@ class Dataset:
     def contact_sheet(self) -> Image.Image:
         """Evenly spaced examples, cropped as training crops them."""
         shown = self.examples[:: -(-len(self.examples) // SHEET_IMAGES) or 1]
-        cells = [(p, label) for e in shown for p, label in ((e.picture, e.where), (e.rejected, "rejected")) if p]
+        cells = [
+            (picture, label)
+            for e in shown
+            for picture, label in (
+                *((r, "input") for r in e.references),
+                (e.picture, e.where),
+                (e.rejected, "rejected"),
+            )
+            if picture
+        ]
         images = [picture.fitted(picture.bucket(SHEET_CELL)) for picture, _ in cells]
         title = f"{len(shown)} of {len(self.examples)}"
         columns = max(min(len(cells), SHEET_COLUMNS), 2)
@@ -80,11 +93,14 @@ def overlay(base: Any, top: Any) -> Any:
     return top
 
 
-def _caption(text: str, trigger: str, constants: CaptionData) -> str:
-    caption = overlay(tidy(read_caption(text)), constants)
-    summary = str(caption.get("short_description") or "")
+def _caption(row: Row, trigger: str, constants: CaptionData) -> str:
+    field = "edit_instruction" if row.references else "short_description"
+    caption = overlay(tidy(read_caption(row.caption, field)), constants)
+    summary = str(caption.get(field) or "")
     if trigger.casefold() not in summary.casefold():
-        caption["short_description"] = f"{trigger}, {summary}" if summary else trigger
+        caption[field] = f"{trigger}, {summary}" if summary else trigger
+    if row.references:
+        require_instruction(caption)
     if not tidy(caption):
         raise FiboError("It has no caption.")
     return to_wire(caption)
@@ -100,9 +116,9 @@ def check_rows(rows: Iterable[Row], settings: DatasetSettings) -> Dataset:
         if row.fault or row.image is None:
             return f"{row.where}: {row.fault or 'It has no file_name.'}"
         try:
-            caption = _caption(row.caption, settings.trigger.strip(), constants)
+            caption = _caption(row, settings.trigger.strip(), constants)
             rejected = Picture.of(row.rejected) if row.rejected else None
-            return Example(row.where, Picture.of(row.image), caption, rejected)
+            return Example(row.where, Picture.of(row.image), caption, rejected, tuple(map(Picture.of, row.references)))
         except FiboError as error:
             return f"{row.where}: {error}"
 
@@ -116,7 +132,7 @@ def check_rows(rows: Iterable[Row], settings: DatasetSettings) -> Dataset:
     if blank := sum(not text.strip() for text in texts):
         remarks.append(f"Images with no caption of their own, only the trigger and constants: {blank}")
     if prose := sum(map(is_prose, texts)) - blank:
-        remarks.append(f"Plain-text captions, used as short_description: {prose}")
+        remarks.append(f"Plain-text captions, used as short_description or edit_instruction: {prose}")
     return Dataset(examples, [r for r in results if isinstance(r, str)], remarks, settings.skip_bad_rows)
 
 

@@ -78,10 +78,14 @@ class Run:
         self.total_batch = config.batch_size * config.accumulation * self.processes
         self.latents = LatentCache(pipeline, out / "latents")
         self.texts = TextCache(pipeline, int(config.text_cache_gb * GIB))
-        self.sample_caption = with_scores(read_caption(config.sample_caption.strip() or examples[0].caption))
+        field = "edit_instruction" if examples[0].references else "short_description"
+        self.sample_caption = with_scores(read_caption(config.sample_caption.strip() or examples[0].caption, field))
         check_length(to_wire(self.sample_caption), pipeline.tokenizer.count)
         models = fingerprint(pipeline.transformer, pipeline.encoder, rows=4), self.latents.vae
-        data = [(e.picture.digest, e.caption, e.rejected and e.rejected.digest) for e in examples]
+        data = [
+            (e.picture.digest, e.caption, e.rejected and e.rejected.digest, *(r.digest for r in e.references))
+            for e in examples
+        ]
         self.files = RunFolder(out, run_name(config, self.total_batch, models, data))
 
     def stop_requested(self) -> bool:
@@ -91,10 +95,13 @@ class Run:
         config, last_step = self.config, self.config.steps - 1
         sizes = {config.size_at(step) for step in (*range(first_step, last_step, last_step // 64 + 1), last_step)}
         jobs = {
-            (picture.digest, example.picture.bucket(size)): picture
+            (picture.digest, shaped.bucket(size)): picture
             for size in sorted(sizes)
             for example in self.examples
-            for picture in (example.picture, example.rejected if config.stage == "dpo" else None)
+            for picture, shaped in (
+                *((each, each) for each in (example.picture, *example.references)),
+                (example.rejected if config.stage == "dpo" else None, example.picture),
+            )
             if picture
         }
         mine = list(jobs.items())[self.rank :: self.processes]
@@ -112,7 +119,7 @@ class Run:
         positions = range(first, first + self.total_batch)
         draws = [draw_at(position, self.examples, config.size_at(step), config) for position in positions]
         # FSDP's processes must make equally many passes, and mixed sizes would split theirs differently.
-        lockstep = learner.sharded and len({draw.size for draw in draws}) > 1
+        lockstep = learner.sharded and len({draw.sizes for draw in draws}) > 1
         mine, loss = draws[self.rank :: self.processes], torch.zeros((), device=device)
         for group in passes(mine, 1 if lockstep else config.batch_size):
             batch = make_batch(group, self.latents, self.texts, device, config.stage == "dpo")
@@ -127,8 +134,12 @@ class Run:
 
     def draw_sample(self, learner: Learner, steps_done: int) -> None:
         size, path = self.config.size, self.files.sample(steps_done)
-        sampling = Sampling.of(self.pipeline.defaults, width=size, height=size, seed=self.config.seed)
-        image = replace(self.pipeline, transformer=learner.network).generate(self.sample_caption, sampling)
+        references = [picture.fitted(picture.bucket(size)) for picture in self.examples[0].references]
+        width, height = references[0].size if references else (size, size)
+        sampling = Sampling.of(self.pipeline.defaults, width=width, height=height, seed=self.config.seed)
+        image = replace(self.pipeline, transformer=learner.network).generate(
+            self.sample_caption, sampling, references=references
+        )
         if self.rank == 0:
             if self.config.trains_lora:
                 write_lora(
@@ -187,7 +198,8 @@ class Run:
                 self.monitor.note(f"Starting anew: {others[0].name} is of another model, dataset or settings.")
             self.encode_images(len(record.losses))
             longest = self.pipeline.tokenizer.count(max((example.caption for example in self.examples), key=len))
-            learner = Learner(self.pipeline, config, longest + (config.size // SCALE) ** 2, dino)
+            images = 1 + max(len(example.references) for example in self.examples)
+            learner = Learner(self.pipeline, config, longest + images * (config.size // SCALE) ** 2, dino)
             extras = [*learner.network.parameters(), *self.pipeline.encoder.parameters()]  # if there is room to spare
             place(extras, self.pipeline.device, self.pipeline.dtype, learner.reserve + 2 * GIB)
             learner.restore(state)

@@ -7,21 +7,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..checkpoint.pretrained import load_pretrained
-from ..images import to_tensor
+from ..dino import Dino
 from ..networks.transformer import Transformer
 from ..networks.vae import SCALE
 from .batches import Batch
 
-Predictor = Callable[[Tensor, Tensor, Tensor, list[int]], Tensor]
-
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+Predictor = Callable[[Tensor, Tensor, Tensor, list[int], list[Tensor]], Tensor]
 
 
 def flow_error(predict: Predictor, batch: Batch, clean: Tensor) -> Tensor:
     """Flow matching: ‖v(xₜ) − (ε − x₀)‖² at xₜ = (1 − t)x₀ + tε, as a mean over elements."""
     noisy = torch.lerp(clean, batch.noise, batch.sigmas[:, None, None, None])
-    velocity = predict(noisy.to(batch.states.dtype), batch.states, batch.sigmas, batch.lengths)
+    references = [reference.to(batch.states.dtype) for reference in batch.references]
+    velocity = predict(noisy.to(batch.states.dtype), batch.states, batch.sigmas, batch.lengths, references)
     return (velocity.float() - (batch.noise - clean)).square().mean((1, 2, 3))
 
 
@@ -43,10 +41,8 @@ class Alignment:
     """REPA (arXiv 2410.06940): an early block's image tokens should predict DINOv2's view of the clean image."""
 
     def __init__(self, network: Transformer, dino: Path, device: torch.device, generator: torch.Generator) -> None:
-        from transformers import Dinov2Model
-
-        self.dino = load_pretrained(Dinov2Model, dino).to(device)
-        dim, width = network.config.dim, self.dino.config.hidden_size
+        self.dino = Dino(dino, device)
+        dim, width = network.config.dim, self.dino.width
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(generator.initial_seed())
             layers = nn.Linear(dim, dim), nn.SiLU(), nn.Linear(dim, dim), nn.SiLU(), nn.Linear(dim, width)
@@ -59,9 +55,6 @@ class Alignment:
 
     def similarity(self, batch: Batch) -> Tensor:
         """The mean cosine, for the pass that has just run on this batch."""
-        width, height = (side // SCALE * self.dino.config.patch_size for side in batch.draws[0].size)
-        pixels = torch.stack([to_tensor(d.example.picture.fitted((width, height))) for d in batch.draws])
-        mean, std = (torch.tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_STD))
-        with torch.no_grad():
-            patches = self.dino(((pixels - mean) / std).to(self.tokens.device)).last_hidden_state[:, 1:]
-        return F.cosine_similarity(self.projector(self.tokens.float()), patches, dim=-1).mean(1)
+        width, height = (side // SCALE * self.dino.patch for side in batch.draws[0].size)
+        patches = self.dino([draw.example.picture.fitted((width, height)) for draw in batch.draws])[:, 1:]
+        return F.cosine_similarity(self.projector(self.tokens[:, -patches.shape[1] :].float()), patches, dim=-1).mean(1)

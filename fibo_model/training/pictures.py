@@ -1,20 +1,13 @@
 """Training images: their identity, and their aspect-ratio buckets."""
 
 import hashlib
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image, ImageOps
 
 from ..image_files import read_image
-from ..networks.vae import SCALE
-from ..schedule import TRAINED_SIZES
-
-# The sizes that FIBO was trained at, each also on its side, and 2:1.
-BUCKETS = sorted({pair for w, h in (*TRAINED_SIZES, (1440, 720)) for pair in ((w, h), (h, w))})
-
-Size = tuple[int, int]
+from ..schedule import Size, bucket_for
 
 
 @dataclass(frozen=True)
@@ -32,10 +25,7 @@ class Picture:
         return cls(source, hashlib.sha256(content).hexdigest(), image.width / image.height)
 
     def bucket(self, size: int) -> Size:
-        """The (width, height) nearest in shape, with an area of about size²."""
-        width, height = min(BUCKETS, key=lambda pair: abs(math.log(pair[0] / pair[1] / self.aspect)))
-        across, down = (max(round(side * size / 1024 / SCALE), 1) * SCALE for side in (width, height))
-        return across, down
+        return bucket_for(self.aspect, size)
 
     def image(self, least_side: int) -> Image.Image:
         return read_image(self.source, least_side) if isinstance(self.source, Path) else self.source

@@ -22,7 +22,7 @@ from ...fibo_model.checkpoint.files import Tensors
 from ...fibo_model.checkpoint.folder import INDEX, Defaults, defaults_of
 from ...fibo_model.errors import FiboError
 from ...fibo_model.networks.memory import projected_text_bytes, sampling_bytes
-from ...fibo_model.networks.transformer import Context, Transformer, TransformerConfig, rope
+from ...fibo_model.networks.transformer import Context, Transformer, TransformerConfig, context_for
 from .host import ComfyHost, compute_dtype, read, storable
 from .patcher import ALIAS, PREFIX, guard_loras
 from .sampling import TABLE, FiboSampling, around_sampling
@@ -48,8 +48,9 @@ class DiffusionModel(Transformer):
         return executor.execute(x, sigma, context, transformer_options, **inputs)
 
     def _forward(self, x: Tensor, _sigma: Tensor, _context: None, options: dict[str, Any], **inputs: Any) -> Tensor:
-        context = Context(inputs["rotations"].rope, None, options)
-        return self.denoise(x[:, :, 0], inputs["texts"], inputs["modulations"], context).unsqueeze(2)
+        context = inputs["layout"]._replace(options=options)
+        references = inputs["references"]
+        return self.denoise(x[:, :, 0], inputs["texts"], inputs["modulations"], context, references).unsqueeze(2)
 
     def run_block(
         self, index: int, text: Tensor, image: Tensor, modulation: Tensor, context: Context
@@ -81,13 +82,18 @@ class Caption(comfy.conds.CONDConstant):
     """One caption's tensors. They run apart from other captions, so nothing is padded, masked or copied."""
 
     def process_cond(self, batch_size: int, **_: Any) -> "Caption":
-        return Caption([t if len(t) == 1 else comfy.utils.repeat_to_batch_size(t, batch_size) for t in self.cond])
+        return type(self)([t if len(t) == 1 else comfy.utils.repeat_to_batch_size(t, batch_size) for t in self.cond])
 
     def can_concat(self, other: Any) -> bool:
         return False
 
     def size(self) -> list[int]:
         return list(self.cond[0].shape[:2])
+
+
+class References(Caption):
+    def size(self) -> list[int]:
+        return [1, sum(math.prod(latent.shape[2:]) for latent in self.cond)]
 
 
 class ModelConfig(comfy.supported_models_base.BASE):
@@ -121,16 +127,27 @@ class Fibo(comfy.model_base.QwenImage):
         if packed.shape[-1] % width or packed.shape[-1] < 3 * width:
             raise FiboError("This conditioning is not from FIBO's text encoder. Use the CLIP of a FIBO loader.")
         states = packed.to(kwargs["device"], self.get_dtype_inference()).unflatten(-1, (-1, width))
+        latents = [self._reference(latent).to(states) for latent in kwargs.get("reference_latents") or ()]
+        references = {"references": References(latents)} if latents else {}
         if kwargs.get("hooks") is not None:  # hooks change the weights as the run goes
-            return {"states": Caption([states])}
-        return {"texts": Caption(self.diffusion_model.project_text(states))}
+            return references | {"states": Caption([states])}
+        return references | {"texts": Caption(self.diffusion_model.project_text(states))}
+
+    def _reference(self, latent: Tensor) -> Tensor:
+        if latent.ndim != 5 or latent.shape[1:3] != (self.config.channels, 1):
+            raise FiboError("A reference latent is not from FIBO's VAE. Use FIBO Edit Encode.")
+        return self.process_latent_in(latent)[:, :, 0]
 
     def extra_conds_shapes(self, **kwargs: Any) -> dict[str, list[int]]:
-        return {"texts": list(kwargs["cross_attn"].shape[:2])}
+        tokens = sum(math.prod(latent.shape[2:]) for latent in kwargs.get("reference_latents") or ())
+        return {"texts": list(kwargs["cross_attn"].shape[:2]), "references": [1, tokens]}
 
     def memory_required(self, input_shape: Any, cond_shapes: dict[str, Any] | None = None) -> int:
-        lengths = [shape[1] for shapes in (cond_shapes or {}).values() for shape in shapes] or [0]
-        tokens, dtype = input_shape[0] * (math.prod(input_shape[2:]) + max(lengths)), self.get_dtype_inference()
+        lengths, references = (
+            [0, *(s[1] for s in (cond_shapes or {}).get(key, ()))] for key in ("texts", "references")
+        )
+        tokens = input_shape[0] * (math.prod(input_shape[2:]) + max(lengths) + max(references))
+        dtype = self.get_dtype_inference()
         return sampling_bytes(self.config, tokens, dtype) + 2 * projected_text_bytes(self.config, sum(lengths), dtype)
 
     def _apply_model(
@@ -144,9 +161,9 @@ class Fibo(comfy.model_base.QwenImage):
             modulations = network.modulate(t, dtype)
         else:
             modulations = options[TABLE].at(network, t[0], options["sample_sigmas"], dtype)
-        # Wrapped, because core casts every bare tensor to the compute dtype and these are complex.
-        rotations = Context(rope(self.config, texts[0].shape[1], x.shape[-2], x.shape[-1], x.device))
-        prepared = {"texts": texts, "modulations": modulations, "rotations": rotations}
+        references = inputs.get("references", [])
+        layout = context_for(self.config, texts[0].shape[1], x, references)
+        prepared = {"texts": texts, "modulations": modulations, "layout": layout, "references": references}
         return super()._apply_model(x, t, None, None, control, options, **prepared)
 
 

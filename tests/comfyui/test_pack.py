@@ -3,7 +3,7 @@
 from support.server import ROOT
 
 REQUIRED = """FiboLoader FiboDiffusionModelLoader FiboTextEncoderLoader FiboVAELoader FiboTextEncode FiboCaptionEditor
-FiboSetAttribute FiboSweep FiboDataset FiboTrain"""
+FiboSetAttribute FiboSweep FiboDataset FiboTrain FiboGenerate FiboRefine FiboInspire FiboEditEncode FiboTaBR"""
 
 
 def test_every_node_has_tooltips_and_a_help_page(comfy):

@@ -48,6 +48,10 @@ class Model:
         return decode(self.passes, constraint, request, self.dialect, progress, self.drafts)
 
 
+def planned(caption):
+    return compact({"edit_plan": "Little changes."} | caption)
+
+
 def whole(model, request):
     caption = write_caption(model, request).caption
     Caption.model_validate({"objects": [], "text_render": []} | caption)
@@ -108,7 +112,7 @@ def test_fibo_vlm_may_write_its_own_layout(layout, escaped):
 
 def test_drafts_save_passes_and_change_nothing():
     changed = set_attribute(EXAMPLE, "objects[1].shape_and_color", "Rectangular, in bright blue.")
-    request, text = Request("refine", "a blue hive", EXAMPLE), compact(changed)
+    request, text = Request("refine", "a blue hive", EXAMPLE), planned(changed)
     drafted, plain = Model(text), Model(text, drafts=False)
     assert drafted.write(request) == plain.write(request) == text
     assert drafted.passes.passes * 8 < plain.passes.passes < plain.count(text) * 0.85
@@ -124,13 +128,13 @@ def test_sampling_with_drafts_gives_the_same_text(seed):
             return super()._logits(tokens) / 6 + Noise(0, 2)._logits(tokens)
 
     request = Request("refine", "x", EXAMPLE, seed=seed, temperature=1.5)
-    one, other = (Model(Sloppy(VOCABULARY, compact(EXAMPLE)[:900] + '"'), drafts=d) for d in (True, False))
+    one, other = (Model(Sloppy(VOCABULARY, planned(EXAMPLE)[:900] + '"'), drafts=d) for d in (True, False))
     assert one.write(request) == other.write(request)
 
 
 def test_a_refine_that_changes_nothing_says_so_and_keeps_a_partial_caption_partial():
     for caption in (EXAMPLE, {"short_description": "la " * 600, "objects": [{"location": "left", "type": "cat"}]}):
-        written = write_caption(Model(compact(caption)), Request("refine", "x", caption))
+        written = write_caption(Model(planned(caption).replace('la "', 'la"')), Request("refine", "x", caption))
         assert (written.caption, written.changes, written.remarks) == (tidy(caption), [], [UNCHANGED])
 
 
@@ -141,3 +145,27 @@ def test_sampling_follows_top_k_and_top_p():
     allowed[0] = False
     assert pick(logits, allowed, 0, DIALECTS["FIBO-vlm"], 0.99) == 1
     assert pick(logits * torch.nan, allowed, 1, DIALECTS["FIBO-vlm"], 0.5) != 0
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_the_reworded_prompt_becomes_the_edit_instruction(first):
+    reworded = {"reworded_prompt": "Cover the meadow in snow."}
+    model = Model(json.dumps(reworded | EXAMPLE if first else EXAMPLE | reworded), "FIBO-edit-vlm")
+    assert whole(model, Request("inspire", "snow")) == with_scores(
+        EXAMPLE | {"edit_instruction": reworded["reworded_prompt"]}
+    )
+
+
+def test_a_general_model_cannot_end_a_text_by_opening_a_quotation():
+    text = compact(EXAMPLE).replace("An elderly beekeeper", 'The title "Honey"')
+    assert not whole(Model(text), Request("generate", "bees"))["short_description"].endswith(" ")
+
+
+def test_filler_values_are_left_out():
+    door = EXAMPLE["objects"][1] | {"clothing": "None, as it is a hive."}
+    assert (
+        whole(Model(compact(EXAMPLE | {"objects": tidy({"objects": [door]})["objects"]})), Request("generate", "bees"))[
+            "objects"
+        ][0]
+        == EXAMPLE["objects"][1]
+    )

@@ -167,3 +167,17 @@ def test_captioning_fills_the_blanks_of_a_table(fibo, endpoint, tmp_path):
     (tmp_path / "metadata.csv").write_text("file_name,caption\na.png,mine\nb.png,\n")
     assert "c.png: No row" in fibo("inspire", tmp_path, "--vlm", "mine").out
     assert [len(json.loads(e.caption)) > 1 for e in read_dataset(tmp_path, DatasetSettings()).examples] == [False, True]
+
+
+def test_edit_captions(fibo, vlm_folder, tmp_path):
+    writer, request = opened(vlm_folder, "FIBO-edit-vlm"), Request("inspire", "add snow", images=(PHOTO,))
+    assert writer.turns(request) == [("user", "<edit>\nEditing instructions:\nadd snow")]
+    assert writer.dialect.temperature == 0.4
+    PHOTO.save(tmp_path / "a.png")
+    for messages in ("FIBO-edit-vlm", "FIBO-vlm", "general"):
+        caption = valid(
+            fibo("inspire", tmp_path / "a.png", "snow", "--edit", "--vlm", vlm_folder, "--messages", messages).out
+        )
+        assert caption["edit_instruction"] and not {"reworded_prompt", "edit_plan"} & caption.keys()
+    refined = fibo("refine", json.dumps(SHORT), "snow", "--edit", "--vlm", vlm_folder).out
+    assert json.loads(refined)["edit_instruction"] == "snow"

@@ -15,16 +15,18 @@ def text_arguments(transformer, states):
     }
 
 
-def velocity(transformer, latent, states, sigmas, mask=None):
+def velocity(transformer, latent, states, sigmas, mask=None, references=()):
     """Latent [B, C, h, w]. `states` may be given as its `text_arguments`."""
+    images = [latent, *(reference.expand(len(latent), -1, -1, -1) for reference in references)]
+    grids = [torch.cartesian_prod(torch.tensor([i]), *map(torch.arange, x.shape[2:])) for i, x in enumerate(images)]
     tokens = transformer(
-        latent.flatten(2).transpose(1, 2),
+        torch.cat([x.flatten(2).transpose(1, 2) for x in images], 1),
         timestep=(sigmas * 1000).to(latent.dtype),
-        img_ids=torch.cartesian_prod(*map(torch.arange, (1, *latent.shape[2:]))).to(latent),
+        img_ids=torch.cat(grids).to(latent),
         joint_attention_kwargs=None if mask is None else {"attention_mask": mask},
         **states if isinstance(states, dict) else text_arguments(transformer, states),
     ).sample
-    return tokens.transpose(1, 2).reshape(latent.shape)
+    return tokens[:, : len(grids[0])].transpose(1, 2).reshape(latent.shape)
 
 
 class SameKernels(TorchFunctionMode):

@@ -38,3 +38,11 @@ def pickscore(folder):
     model.save_pretrained(folder)
     byte_tokenizer().save_pretrained(folder)
     return model
+
+
+def dinov2(folder):
+    from transformers import Dinov2Config, Dinov2Model
+
+    sizes = Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, patch_size=14, image_size=56)
+    lively(Dinov2Model(sizes), 0).save_pretrained(folder)
+    return folder

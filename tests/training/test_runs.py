@@ -22,7 +22,8 @@ from fibo_model.training.dataset import read_dataset
 from fibo_model.training.loop import Cancelled, Monitor, train
 from fibo_model.training.run_folder import run_name
 from support.data import mixed_pairs
-from support.tiny import lively, psnr, reference
+from support.scorers import dinov2
+from support.tiny import psnr, reference
 
 QUICK = {"size": 64, "steps": 4, "rank": 2, "learning_rate": 1e-3, "accumulation": 2}
 
@@ -178,10 +179,7 @@ def test_a_non_finite_loss_keeps_the_last_good_checkpoint(folder, data, tmp_path
 
 
 def test_pretrain_with_repa_and_growing_sizes(trained, tmp_path):
-    from transformers import Dinov2Config, Dinov2Model
-
-    sizes = Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, patch_size=14, image_size=56)
-    lively(Dinov2Model(sizes), 0).save_pretrained(tmp_path / "dino")
+    dinov2(tmp_path / "dino")
     common = {"stage": "pretrain", "steps": 20, "start_size": 32, "learning_rate": 3e-3}
     results = (
         trained("plain", **common),

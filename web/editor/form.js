@@ -38,7 +38,9 @@ export function formView(store, schema, { memory, onTyping, report }) {
     },
     focusFirstField: () => panel.querySelector("textarea")?.focus(),
   };
-  const allKeys = () => Object.keys({ ...schema, ...store.state.caption, ...(store.tracking && store.state.base) });
+  // An edit's instruction is what matters most in it, so it comes first.
+  const first = () => (store.get(["edit_instruction"]) || store.baseAt(["edit_instruction"])) && { edit_instruction: 0 };
+  const allKeys = () => Object.keys({ ...first(), ...schema, ...store.state.caption, ...(store.tracking && store.state.base) });
   const keysOf = (tab) => (TABS[tab].length ? TABS[tab] : allKeys().filter((key) => tabOf(key) === tab));
 
   function section(key) {

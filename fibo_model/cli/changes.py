@@ -1,0 +1,29 @@
+"""`fibo changes`."""
+
+from argparse import Namespace
+
+from ..caption import read_caption
+from ..caption.files import CAPTION_KEY
+from ..caption.review import review
+from ..errors import FiboError
+from ..evaluate.change_map import ChangeMap
+from ..image_files import open_image, upright_rgb
+from ..images import save_png
+
+
+def run(args: Namespace) -> None:
+    taken = args.before.resolve(), args.after.resolve()
+    if args.out and (args.out.suffix.lower() != ".png" or args.out.resolve() in taken):
+        raise FiboError(f"--out must name a .png file other than the two images; got {args.out}.")
+    images, captions = [], []
+    for path in (args.before, args.after):
+        with open_image(path) as image:
+            images.append(upright_rgb(image))
+            captions.append(image.info.get(CAPTION_KEY))
+    found = ChangeMap.of(images[0], images[1])
+    if args.out:
+        save_png(found.sheet(), args.out)
+    print(found.summary())
+    if captions[0] and captions[1]:
+        changes = review(read_caption(captions[0]), read_caption(captions[1]))
+        print("\n".join(map(str, changes)) or "The captions are the same.")

@@ -1,0 +1,1 @@
+"""Measuring control: TaBR, its blind vote, and change maps."""

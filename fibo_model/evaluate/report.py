@@ -1,0 +1,73 @@
+"""A TaBR run as a page and as a table."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+
+from PIL import ImageOps
+
+from ..caption import read_caption
+from ..caption.files import to_readable
+from ..image_files import jpeg_url, read_image
+from ..storage import atomic
+from .tabr import MEASURES, Comparison, verdict
+
+THUMBNAIL = 384
+STYLE = """
+:root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
+body { max-width: 1220px; margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }
+section { display: grid; grid: auto / auto-flow minmax(0, 384px); gap: 14px; padding: 1em 0 }
+figure { margin: 0 } img { width: 100%; border-radius: 6px; box-shadow: 0 0 0 1px #8884 }
+.won img { box-shadow: 0 0 0 3px #2ea043 } pre { white-space: pre-wrap } details pre { font-size: 12px }
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    files: Sequence[Path]  # the original, then each set's reconstruction
+    captions: Sequence[str]  # for each set; empty where its images were given
+
+
+def _figure(file: Path, text: str, caption: str = "", won: bool = False) -> str:
+    url = jpeg_url(ImageOps.contain(read_image(file, THUMBNAIL), (THUMBNAIL, THUMBNAIL)), 80)
+    words = escape(to_readable(read_caption(caption)).decode())
+    details = f"<details><summary>Caption</summary><pre>{words}</pre></details>" if caption else ""
+    below = f"<figcaption>{escape(text)}{details}</figcaption>"
+    return f'<figure class="{"won" * won}"><img alt="" src="{url}">{below}</figure>'
+
+
+def write_page(path: Path, entries: Sequence[Entry], comparison: Comparison, notes: Sequence[str]) -> None:
+    with atomic(path) as partial, partial.open("w", encoding="utf-8", errors="replace") as page:
+        page.write(f'<!doctype html><html lang="en"><meta charset="utf-8"><title>TaBR</title><style>{STYLE}</style>')
+        summary = escape("\n".join([*comparison.summary(), "", *notes]))
+        page.write(f"<h1>TaBR</h1><p>Each original beside what was drawn from its caption.</p><pre>{summary}</pre>")
+        for entry, scores in zip(entries, comparison.scores):
+            best = verdict(scores, "similarity") if scores[1:] else ""
+            figures = (
+                _figure(
+                    file, f"{name}: {score.similarity:.3f}; patch by patch {score.layout:.3f}", caption, key == best
+                )
+                for key, name, file, score, caption in zip(
+                    "ab", comparison.names, entry.files[1:], scores, entry.captions
+                )
+            )
+            page.write(f"\n<section>{_figure(entry.files[0], entry.name)}{''.join(figures)}</section>")
+
+
+def _cell(text: str) -> str:
+    """A spreadsheet would run a name that begins like a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
+def write_table(path: Path, entries: Sequence[Entry], comparison: Comparison) -> None:
+    keys, winners = "ab"[: len(comparison.names)], [*MEASURES] * (len(comparison.names) - 1)
+    with atomic(path) as partial, partial.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        table = csv.writer(file)
+        columns = [f"{measure}_{key}" for key in keys for measure in MEASURES] + [f"{m}_winner" for m in winners]
+        table.writerow(["file_name", *columns, *(f"caption_{key}" for key in keys)])
+        for entry, scores in zip(entries, comparison.scores):
+            figures = [f"{figure:.4f}" for score in scores for figure in score]
+            table.writerow([_cell(entry.name), *figures, *(verdict(scores, m) for m in winners), *entry.captions])
