@@ -22,10 +22,10 @@ _OPENING = re.compile(rb'\{(\s*)"\w+"(\s*:\s*)"(?:[^"\\]|\\.)*"(\s*,\s*)"')
 
 
 @lru_cache(maxsize=2)
-def _quote_tokens(vocabulary: LLTokenizer) -> tuple[Tensor, Tensor]:
-    """Masks of the tokens that have a quote after a space, and of those that begin with one."""
-    pieces = [vocabulary.decode_bytes([token]) for token in range(vocabulary.vocab_size)]
-    return torch.tensor([b' "' in piece for piece in pieces]), torch.tensor([piece[:1] == b'"' for piece in pieces])
+def _quote_tokens(vocabulary: LLTokenizer) -> Tensor:
+    """Masks of the tokens that have a quote: anywhere, after a space, and at their start."""
+    pieces = (vocabulary.decode_bytes([token]) for token in range(vocabulary.vocab_size))
+    return torch.tensor([(b'"' in piece, b' "' in piece, piece[:1] == b'"') for piece in pieces]).T.contiguous()
 
 
 class Constraint:
@@ -38,7 +38,7 @@ class Constraint:
             if not any(map(vocabulary.is_special_token, vocabulary.tokenize_str(compact(value))))
         }
         self.schema = answer_schema(request, dialect, fixed)
-        self.pacer = Pacer(request, len(vocabulary.tokenize_str(to_wire(request.caption))))
+        self.pacer = Pacer(request, len(vocabulary.tokenize_str(to_wire(request.caption))), dialect.tuned)
         # As arguments of json.dumps. Bria's models choose their own, and are then held to it.
         self.layout: dict[str, Any] | None = None if dialect.tuned else COMPACT
         self.matcher = self._matcher()
@@ -85,17 +85,20 @@ class Constraint:
         closers = (self.vocabulary.greedy_tokenize(chr(byte))[:1] for byte in self.pacer.closers())
         return next((token[0] for token in closers if self.matcher.validate_tokens(token)), None)
 
-    def allowed(self) -> Tensor:
+    def allowed(self, logits: Tensor) -> Tensor:
         """A mask over the vocabulary."""
         if (token := self.forced()) is not None:
             return torch.arange(self.vocabulary.vocab_size) == token
         mask = torch.frombuffer(bytearray(self.matcher.compute_logit_bias()), dtype=torch.uint8).bool()
         self._check()
-        if self.layout is COMPACT:  # a model that opens a quotation with " would end its text in mid-sentence
-            spaced, leading = _quote_tokens(self.vocabulary)
-            others = mask & ~(spaced | leading if self.text.endswith(b" ") else spaced)
-            return others if others.any() else mask
-        return mask
+        quoted, spaced, leading = _quote_tokens(self.vocabulary)
+        # A general model that opens a quotation with " would end its text in mid-sentence.
+        opening = (spaced | leading if self.text.endswith(b" ") else spaced) & (self.layout is COMPACT)
+        wish = int(logits[: len(mask)].argmax())
+        # One that wants to end a text, but with the wrong bracket or comma, would otherwise have to ramble on.
+        ending = self.pacer.string and quoted[wish] and not (mask[wish] or opening[wish])
+        narrowed = mask & ~opening & (quoted if ending else True)
+        return narrowed if narrowed.any() else mask
 
     def structure(self) -> list[int]:
         """A draft of the keys and punctuation that come next, up to the start of a value."""

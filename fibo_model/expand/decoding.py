@@ -79,7 +79,7 @@ def decode(
         for logits, guess in zip(rows, [*draft, None]):
             if (token := constraint.forced()) is None:
                 chance = Random(f"{request.seed} {len(output)}").random()
-                token = pick(logits, constraint.allowed(), temperature, dialect, chance)
+                token = pick(logits, constraint.allowed(logits), temperature, dialect, chance)
             constraint.add(token)
             if token != guess or constraint.done:
                 break

@@ -79,6 +79,11 @@ def shown_caption(request: Request) -> dict[str, Any]:
     return caption
 
 
+def style_first(fields: dict[str, Any]) -> dict[str, Any]:
+    """A small model that comes to the medium after the lens and the focus calls everything a photograph."""
+    return {key: fields[key] for key in ("style_medium", "artistic_style", *fields)}
+
+
 def _prompt(name: str) -> str:
     return (PROMPTS / f"{name}.txt").read_text(encoding="utf-8").strip()
 
@@ -108,7 +113,7 @@ def turns(request: Request, dialect: Dialect) -> list[tuple[str, str]]:
         return [("system", _prompt("refine")), *example, ("user", "\n".join([ask, *notes]))]
     if task == "generate":
         idea, answer = _prompt("example").split("\n", 1)
-        example = [("user", f"Idea: {idea}"), ("assistant", compact(json.loads(answer)))]
+        example = [("user", f"Idea: {idea}"), ("assistant", compact(style_first(json.loads(answer))))]
         return [("system", _prompt("generate")), *example, ("user", "\n".join([f"Idea: {request.text}", *notes]))]
     ask = f"{_prompt('edit' if request.edit else 'inspire-changed')} {request.text}" if request.text else ""
     return [("user", "\n".join([_prompt("inspire"), *filter(None, [ask]), *notes]))]

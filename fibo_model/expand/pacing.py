@@ -1,10 +1,15 @@
 """Bringing a model to an end when it loops or runs long. A grammar alone would let it write one string for ever."""
 
+import json
+
 from ..caption.limits import leaves
 from .request import Request
 
 QUOTE, BACKSLASH = b'"\\'
-LONG, TOO_LONG = 900, 1200  # bytes of one string: it ends with its sentence, or at once
+# Bytes of one string, past which it ends with its sentence. Bria's models know how long each field should be.
+LONG = {"short_description": 700, "description": 400, "background_setting": 400, "context": 300, "edit_instruction": 500}
+OTHERS, TUNED = 200, 900
+OVERRUN = 300  # bytes more, past which it ends at once
 BRIEF = 40  # bytes of one string once the budget is spent
 BUDGET = 2300  # tokens; what must follow is then written briefly
 REPEAT = 28  # bytes that, standing a third time in one string, make a loop
@@ -13,10 +18,12 @@ REPEAT = 28  # bytes that, standing a third time in one string, make a loop
 class Pacer:
     """Follows the JSON text byte by byte, and names the characters that would hasten its end."""
 
-    def __init__(self, request: Request, given_tokens: int) -> None:
-        given = [str(value).encode(errors="replace") for _, value in leaves(request.caption)]
-        self.given = b"\n".join(given)
-        self.spare = max(max(map(len, given), default=0) + 300 - LONG, 0)  # a Refine may copy anything
+    def __init__(self, request: Request, given_tokens: int, tuned: bool) -> None:
+        given = [(str(path[-1]), json.dumps(value)) for path, value in leaves(request.caption)]
+        self.given = b"\n".join(str(value).encode(errors="replace") for _, value in leaves(request.caption))
+        self.limits, self.otherwise = ({}, TUNED) if tuned else (dict(LONG), OTHERS)
+        for key, text in given:  # a Refine may copy anything, and add to it
+            self.limits[key] = max(self.limits.get(key, self.otherwise), len(text) + 150)
         self.left = max(BUDGET, given_tokens + 300)
         self.string: bytearray | None = None
         self.escaped, self.in_key, self.key = False, True, ""  # `key` is the last whole one
@@ -38,8 +45,8 @@ class Pacer:
         """In order of preference; empty while the model may go on."""
         if self.string is None:
             return b"}]" if self.left <= 0 else b""
-        length, tail = len(self.string) - self.spare, bytes(self.string[-REPEAT:])
+        over, tail = len(self.string) - self.limits.get(self.key, self.otherwise), bytes(self.string[-REPEAT:])
         looping = len(tail) == REPEAT and self.string.count(tail) > max(self.given.count(tail), 2)
-        rambling = length > (LONG if tail.endswith(b".") else TOO_LONG)
+        rambling = over > (0 if tail.endswith(b".") else OVERRUN)
         late = self.left <= 0 and len(self.string) >= BRIEF
         return b'"' if (looping or rambling or late) and not self.escaped else b""

@@ -7,7 +7,7 @@ from ..caption import LEVELS, Caption
 from ..caption.limits import leaves
 from ..caption.paths import known_paths
 from ..caption.schema import THRESHOLDS, AttributePath, Section, slots
-from .messages import Dialect
+from .messages import Dialect, style_first
 from .request import Request
 
 Schema = dict[str, Any]
@@ -93,6 +93,8 @@ def answer_schema(request: Request, dialect: Dialect, fixed: Mapping[AttributePa
     properties, required = schema["properties"], schema["required"]
     if request.task == "refine" and not dialect.tuned:
         return _object({PLAN: TEXT | {"maxLength": 400}} | properties, [PLAN, *required])
+    if request.task == "generate" and not dialect.tuned:
+        return _object(style_first(properties), required)
     if not dialect.writes_edit(request):
         return schema
     if not dialect.tuned:

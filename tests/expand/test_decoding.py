@@ -13,7 +13,7 @@ from fibo_model.caption.paths import known_paths, set_attribute, value_at
 from fibo_model.caption.schema import format_path
 from fibo_model.expand.constraint import Constraint
 from fibo_model.expand.decoding import decode, pick
-from fibo_model.expand.messages import DIALECTS, compact
+from fibo_model.expand.messages import DIALECTS, compact, style_first
 from fibo_model.expand.operations import UNCHANGED, write_caption
 from fibo_model.expand.request import Request
 from support.writers import EXAMPLE, Scripted, chat_tokenizer
@@ -60,7 +60,7 @@ def whole(model, request):
 
 
 @pytest.mark.parametrize("dialect", ["general", "FIBO-vlm"])
-@pytest.mark.parametrize("start", ["", '{"short_description":"' + "é中" * 3000, "{" + " " * 5000])
+@pytest.mark.parametrize("start", ["", '{"style_medium":"' + "é中" * 3000, '{"short_description":"' + "é中" * 3000, "{" + " " * 5000])
 def test_a_looping_model_ends_with_a_whole_caption(dialect, start):
     whole(Model(start, dialect), Request("generate", "a fox"))
 
@@ -157,15 +157,20 @@ def test_the_reworded_prompt_becomes_the_edit_instruction(first):
 
 
 def test_a_general_model_cannot_end_a_text_by_opening_a_quotation():
-    text = compact(EXAMPLE).replace("An elderly beekeeper", 'The title "Honey"')
+    text = compact(style_first(EXAMPLE)).replace("An elderly beekeeper", 'The title "Honey"')
     assert not whole(Model(text), Request("generate", "bees"))["short_description"].endswith(" ")
 
 
 def test_filler_values_are_left_out():
     door = EXAMPLE["objects"][1] | {"clothing": "None, as it is a hive."}
     assert (
-        whole(Model(compact(EXAMPLE | {"objects": tidy({"objects": [door]})["objects"]})), Request("generate", "bees"))[
+        whole(Model(compact(style_first(EXAMPLE) | {"objects": tidy({"objects": [door]})["objects"]})), Request("generate", "bees"))[
             "objects"
         ][0]
         == EXAMPLE["objects"][1]
     )
+
+
+def test_a_text_ends_where_the_model_wants_it_to_even_with_the_wrong_punctuation():
+    text = compact(style_first(EXAMPLE)).replace('facing right."}', 'facing right.","pose":"late"}')
+    assert whole(Model(text), Request("generate", "bees"))["objects"][0] == EXAMPLE["objects"][0]

@@ -104,7 +104,7 @@ def plain_generate(writer, model, prompt, request):
     constraint, start = Constraint(writer.vocabulary, request, writer.dialect), prompt["input_ids"].shape[1]
 
     def mask(_ids, scores):
-        return scores.masked_fill(~constraint.allowed()[: scores.shape[1]].to(scores.device), -torch.inf)
+        return scores.masked_fill(~constraint.allowed(scores[0])[: scores.shape[1]].to(scores.device), -torch.inf)
 
     def finished(ids, _scores, **_):
         constraint.add(int(ids[0, -1]))
