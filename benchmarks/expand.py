@@ -33,7 +33,10 @@ def compare(model, writer, request):
     passes = []
     ours, text = timed(lambda: writer.write(request, passes.append), 1)
     prompt = {"input_ids": torch.tensor([writer.prompt(request)], device=DEVICE)}
-    print(f"{request.task}: {writer.count(text)} tokens in {len(passes) - 1} passes, ours {ours:.1f} s", flush=True)
+    print(
+        f"{request.task}: {writer.count(text)} tokens in {len([*filter(None, passes)]) - 1} passes, ours {ours:.1f} s",
+        flush=True,
+    )
     theirs, plain = timed(lambda: plain_generate(writer, model, prompt, request), 1)
     print(f"  transformers {theirs:.1f} s, {theirs / ours:.2f}x, the same text: {text == plain}", flush=True)
     return json.loads(text)

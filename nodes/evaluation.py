@@ -72,7 +72,7 @@ class FiboTaBR(io.ComfyNode):
                 comparison.scores.append(scores_of(dino, original, others))
                 bar.update(1)
         study = Study.of(studies_folder(), rows, names) if len(sets) == 2 else None
-        lines = comparison.summary() + (study.summary() if study else [])
+        lines = (study.summary() if study else []) + comparison.summary()
         similarities = ([score.similarity for row in comparison.scores for score in row[i : i + 1]] for i in (0, 1))
         shown = status(*lines) | {"fibo_vote": [study.name] if study else []}
         return io.NodeOutput(as_batch(comparison.sheet(rows)), "\n".join(lines), *similarities, ui=shown)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import comfy.model_management
@@ -80,14 +81,14 @@ def _watcher(node: type[io.ComfyNode], total: int) -> Callable[[int, str], None]
             last[0] = time.monotonic()
             bar.update_absolute(number * USUAL_LENGTH + min(len(text), USUAL_LENGTH - 1))
             heading = f"Image {number + 1} of {total}\n" * (total > 1)
-            show_status(node.hidden.unique_id, heading + (text[-SHOWN:] if text[1:] else "Reading…"))
+            show_status(node.hidden.unique_id, heading + (text[-SHOWN:] or "Reading…"))
 
     return watch
 
 
 def _write(node: type[io.ComfyNode], vlm: Any, requests: list[Request]) -> list[Written]:
     writer, watch = as_writer(vlm), _watcher(node, len(requests))
-    return [write_caption(writer, each, lambda text: watch(i, text)) for i, each in enumerate(requests)]  # noqa: B023
+    return [write_caption(writer, each, partial(watch, number)) for number, each in enumerate(requests)]
 
 
 def _summary(written: Written) -> dict[str, list[str]]:

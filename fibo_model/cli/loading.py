@@ -10,7 +10,6 @@ from ..checkpoint.folder import DEMO, DEMO_NOTE, INDEX, model_folder
 from ..checkpoint.lora import merge_lora
 from ..devices import GIB, best_device, best_dtype, place
 from ..expand.request import Writer
-from ..networks.host import Linear
 from ..pipeline import Pipeline, load_encoder
 from .comfyui import locate_model
 
@@ -40,9 +39,6 @@ def load_writer(folder: Path, precision: str | None, messages: str) -> Writer:
         place(encoder.parameters(), device, dtype, working_bytes(encoder.model.config, dtype) + GIB)
         return writer
     chat = ChatWriter(folder, device, dtype, messages)
-    for layer in chat.model.modules():  # only the host's linear layers can fetch their weights
-        if not isinstance(layer, Linear):
-            for tensor in (*layer.parameters(recurse=False), *layer.buffers(recurse=False)):
-                tensor.data = tensor.data.to(device)
+    chat.place_residents()
     place(chat.model.parameters(), device, dtype, working_bytes(chat.config, dtype) + GIB)
     return chat

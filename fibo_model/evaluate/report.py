@@ -20,7 +20,7 @@ STYLE = """
 body { max-width: 1220px; margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }
 section { display: grid; grid: auto / auto-flow minmax(0, 384px); gap: 14px; padding: 1em 0 }
 figure { margin: 0 } img { width: 100%; border-radius: 6px; box-shadow: 0 0 0 1px #8884 }
-.won img { box-shadow: 0 0 0 3px #2ea043 } pre { white-space: pre-wrap } details pre { font-size: 12px }
+pre { white-space: pre-wrap } details pre { font-size: 12px }
 """
 
 
@@ -31,12 +31,12 @@ class Entry:
     captions: Sequence[str]  # for each set; empty where its images were given
 
 
-def _figure(file: Path, text: str, caption: str = "", won: bool = False) -> str:
+def _figure(file: Path, text: str, caption: str = "") -> str:
     url = jpeg_url(ImageOps.contain(read_image(file, THUMBNAIL), (THUMBNAIL, THUMBNAIL)), 80)
     words = escape(to_readable(read_caption(caption)).decode())
     details = f"<details><summary>Caption</summary><pre>{words}</pre></details>" if caption else ""
     below = f"<figcaption>{escape(text)}{details}</figcaption>"
-    return f'<figure class="{"won" * won}"><img alt="" src="{url}">{below}</figure>'
+    return f'<figure><img alt="" src="{url}">{below}</figure>'
 
 
 def write_page(path: Path, entries: Sequence[Entry], comparison: Comparison, notes: Sequence[str]) -> None:
@@ -45,14 +45,9 @@ def write_page(path: Path, entries: Sequence[Entry], comparison: Comparison, not
         summary = escape("\n".join([*comparison.summary(), "", *notes]))
         page.write(f"<h1>TaBR</h1><p>Each original beside what was drawn from its caption.</p><pre>{summary}</pre>")
         for entry, scores in zip(entries, comparison.scores):
-            best = verdict(scores, "similarity") if scores[1:] else ""
             figures = (
-                _figure(
-                    file, f"{name}: {score.similarity:.3f}; patch by patch {score.layout:.3f}", caption, key == best
-                )
-                for key, name, file, score, caption in zip(
-                    "ab", comparison.names, entry.files[1:], scores, entry.captions
-                )
+                _figure(file, f"{name}: {score.similarity:.3f}; patch by patch {score.layout:.3f}", caption)
+                for name, file, score, caption in zip(comparison.names, entry.files[1:], scores, entry.captions)
             )
             page.write(f"\n<section>{_figure(entry.files[0], entry.name)}{''.join(figures)}</section>")
 

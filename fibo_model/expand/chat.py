@@ -20,7 +20,7 @@ from .decoding import Passes
 from .graphs import MODEL_TYPES, FixedPasses
 from .kernels import CpuHost
 from .local import LocalWriter, graphs_pay
-from .messages import AUTO, dialect_of, scaled
+from .messages import AUTO, MAX_PIXELS, MIN_PIXELS, dialect_of, scaled
 from .passes import Cache, CachedPasses, RecurrentPasses, cache_name
 from .request import Request
 
@@ -45,9 +45,12 @@ def _sees(folder: Path) -> bool:
     )
 
 
-def _rehost(model: Any, host: Host) -> None:
-    """Linear layers become the host's, so that those which don't fit the GPU can be fetched on each use."""
-    tied = model.get_input_embeddings().weight
+def _rehost(model: Any, host: Host) -> list[nn.Module]:
+    """Linear layers become the host's, so that those which don't fit the GPU can be fetched on each use.
+
+    Returns the other layers, which must be on the device.
+    """
+    tied, before = model.get_input_embeddings().weight, set(model.modules())
 
     def hosted(_name: str, layer: nn.Module) -> nn.Module | None:
         if type(layer) is not nn.Linear or (layer.weight is tied and not isinstance(host, CpuHost)):
@@ -58,10 +61,11 @@ def _rehost(model: Any, host: Host) -> None:
         return made
 
     replace_layers(model, hosted)
+    return [layer for layer in model.modules() if layer in before]
 
 
 class ChatWriter(LocalWriter):
-    """The weights are loaded to the CPU. The caller moves them to `device`."""
+    """The weights are loaded to the CPU. The caller moves as many as fit to `device`."""
 
     def __init__(
         self, folder: Path, device: torch.device, dtype: torch.dtype, messages: str = AUTO, host: Host = TORCH
@@ -79,10 +83,21 @@ class ChatWriter(LocalWriter):
             raise FiboError(f"{self.name} has no chat template. Use the model's instruct version.")
         kind = transformers.AutoModelForImageTextToText if self.sees else transformers.AutoModelForCausalLM
         self.model = load_pretrained(kind, folder, dtype)
-        _rehost(self.model, CpuHost() if device.type == "cpu" else host)
+        self.residents = _rehost(self.model, CpuHost() if device.type == "cpu" else host)
         self.config = self.model.config.get_text_config()
         self.context = getattr(self.config, "max_position_embeddings", 32768)
         self.control_tokens = [*self.tokenizer.get_added_vocab()]
+
+    def place_residents(self) -> None:
+        for layer in self.residents:
+            for tensor in (*layer.parameters(recurse=False), *layer.buffers(recurse=False)):
+                if tensor.device.type != self.device.type:
+                    tensor.data = tensor.data.to(self.device)
+
+    def _images(self, request: Request) -> dict[str, Any]:
+        if self.model.config.model_type.startswith("qwen"):  # its processor scales to whole patches within the bounds
+            return {"images": [*request.images], "size": {"shortest_edge": MIN_PIXELS, "longest_edge": MAX_PIXELS}}
+        return {"images": [*map(scaled, request.images)]}
 
     def make_vocabulary(self) -> LLTokenizer:
         return from_tokenizer(self.tokenizer, max(self.config.vocab_size, len(self.tokenizer)))
@@ -99,7 +114,7 @@ class ChatWriter(LocalWriter):
         text = self.processor.apply_chat_template(
             messages, tokenize=False, add_generation_prompt=True, **TEMPLATE_OPTIONS
         )
-        images = {"images": [scaled(image) for image in request.images]} if request.images else {}
+        images = self._images(request) if request.images else {}
         inputs = self.processor(text=[text], **images, add_special_tokens=False, return_tensors="pt")
         self.check_room(inputs["input_ids"].shape[1])
         return {
@@ -110,6 +125,7 @@ class ChatWriter(LocalWriter):
 
     def start(self, request: Request) -> Passes:
         model, name, prompt = self.model, cache_name(self.model), self.prompt(request)
+        self.place_residents()  # a host that loads a model in part passes over buffers
         if hasattr(model.base_model, "rope_deltas"):  # Qwen-VL keeps the last prompt's
             model.base_model.rope_deltas = None
         if getattr(model, "_is_stateful", False) or set(getattr(self.config, "layer_types", None) or ()) - ATTENTION:

@@ -6,6 +6,7 @@ number of passes and never the text.
 """
 
 import json
+from collections.abc import Callable
 from random import Random
 from typing import Protocol
 
@@ -29,6 +30,9 @@ class Passes(Protocol):
 
     def __call__(self, tokens: list[int], keep: int) -> Tensor:
         """Read `tokens`, and give the logits [keep, vocabulary] after each of the last `keep`."""
+
+    def while_reading(self, call: Callable[[], object]) -> None:
+        """Have `call` called now and then during the first pass, which can take a minute on a CPU."""
 
     def rewind(self, count: int) -> None:
         """Forget the last tokens."""
@@ -59,6 +63,7 @@ def decode(
 ) -> str:
     temperature, output = dialect.temperature_for(request), constraint.tokens
     read, layout, drafter = 0, None, None  # how much of the output the model has read
+    passes.while_reading(lambda: progress(""))
     while True:
         while not constraint.done and (token := constraint.forced()) is not None:
             constraint.add(token)

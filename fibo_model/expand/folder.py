@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from ..caption.files import to_readable
@@ -10,7 +11,7 @@ from ..dataset_folder import Folder
 from ..errors import FiboError
 from ..image_files import read_image
 from ..storage import atomic
-from .messages import MAX_PIXELS, scaled
+from .messages import MAX_PIXELS
 from .operations import write_caption
 from .request import Request, Writer
 
@@ -56,14 +57,14 @@ def caption_folder(work: Captioning, writer: Writer, request: Request, progress:
     """`progress` is given the image's number and its caption so far."""
     for number, (source, target) in enumerate(work.todo.items()):
         try:
-            image = scaled(read_image(source, int(MAX_PIXELS**0.5)))
+            asked = replace(request, images=(read_image(source, int(MAX_PIXELS**0.5)),))
         except FiboError as error:
             work.skipped.append(f"{source.name}: {error}")
             continue
-        written = write_caption(writer, replace(request, images=(image,)), lambda text: progress(number, text))  # noqa: B023
+        written = write_caption(writer, asked, partial(progress, number))
         if target.exists():  # the user wrote one meanwhile
             work.kept += 1
             continue
-        with atomic(target) as partial:
-            partial.write_bytes(to_readable(written.caption))
+        with atomic(target) as file:
+            file.write_bytes(to_readable(written.caption))
         work.written += 1

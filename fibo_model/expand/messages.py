@@ -15,7 +15,6 @@ from ..errors import FiboError
 from .request import Request
 
 MIN_PIXELS, MAX_PIXELS = 200_704, 802_816
-MAX_ASPECT = 50
 REFINE = "Caption:\n{}\n\nChange to make: {}"
 PROMPTS = Path(__file__).parent / "prompts"
 
@@ -57,8 +56,6 @@ def dialect_of(model: str, choice: str = AUTO) -> Dialect:
 
 
 def scaled(image: Image.Image) -> Image.Image:
-    if max(image.size) > MAX_ASPECT * min(image.size):
-        raise FiboError(f"The image is {image.width}x{image.height}; one side may be {MAX_ASPECT} times the other.")
     area = image.width * image.height
     factor = (min(max(area, MIN_PIXELS), MAX_PIXELS) / area) ** 0.5
     return image.resize((round(image.width * factor), round(image.height * factor)), Image.Resampling.BICUBIC)
@@ -81,7 +78,7 @@ def shown_caption(request: Request) -> dict[str, Any]:
 
 def style_first(fields: dict[str, Any]) -> dict[str, Any]:
     """A small model that comes to the medium after the lens and the focus calls everything a photograph."""
-    return {key: fields[key] for key in ("style_medium", "artistic_style", *fields)}
+    return {key: fields[key] for key in ("artistic_style", "style_medium", *fields)}
 
 
 def _prompt(name: str) -> str:

@@ -17,7 +17,7 @@ from .request import Progress, Request, Writer
 from .shape import KEYS, PLAN, REWORDED
 
 SAFE_TOKENS = MAX_TOKENS * 9 // 10  # a writer counts with its own tokenizer
-FILLER = re.compile(r"(none|n/a|not applicable|no clothing)\b", re.IGNORECASE)
+FILLER = re.compile(r"(none|n/a|not applicable|not specified|no clothing)\b", re.IGNORECASE)
 UNCHANGED = "Refine changed nothing. Word the instruction more directly, try another seed, or check the locks."
 
 

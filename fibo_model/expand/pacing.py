@@ -7,7 +7,13 @@ from .request import Request
 
 QUOTE, BACKSLASH = b'"\\'
 # Bytes of one string, past which it ends with its sentence. Bria's models know how long each field should be.
-LONG = {"short_description": 700, "description": 400, "background_setting": 400, "context": 300, "edit_instruction": 500}
+LONG = {
+    "short_description": 700,
+    "description": 400,
+    "background_setting": 400,
+    "context": 300,
+    "edit_instruction": 500,
+}
 OTHERS, TUNED = 200, 900
 OVERRUN = 300  # bytes more, past which it ends at once
 BRIEF = 40  # bytes of one string once the budget is spent

@@ -23,6 +23,7 @@ class Cache(DynamicCache):
     def __init__(self) -> None:
         super().__init__()
         self.length = 0
+        self.on_layer: Callable[[], object] = lambda: None
         self.stores: dict[int, list[Tensor]] = {}
 
     def store(self, layer: int, keys: Tensor, values: Tensor, size: int) -> list[Tensor]:
@@ -34,6 +35,7 @@ class Cache(DynamicCache):
         return self.stores[layer]
 
     def update(self, keys: Tensor, values: Tensor, layer: int, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+        self.on_layer()
         end = self.length + keys.shape[2]
         all_keys, all_values = self.store(layer, keys, values, end)
         all_keys[:, :, self.length : end], all_values[:, :, self.length : end] = keys, values
@@ -53,6 +55,9 @@ class CachedPasses:
         self.forward, self.device, self.cache = forward, device, Cache()
         self.prompt: dict[str, Any] | None = prompt
 
+    def while_reading(self, call: Callable[[], object]) -> None:
+        self.cache.on_layer = call
+
     def _inputs(self, tokens: list[int]) -> dict[str, Any]:
         """The first time, `tokens` follow the prompt and its images."""
         ids = torch.tensor([tokens], dtype=torch.long, device=self.device)
@@ -65,6 +70,7 @@ class CachedPasses:
     def __call__(self, tokens: list[int], keep: int) -> Tensor:
         inputs = self._inputs(tokens)
         logits = self.forward(self.cache, **inputs, use_cache=True, logits_to_keep=keep)
+        self.while_reading(lambda: None)
         self.cache.length += inputs["input_ids"].shape[1]
         return logits[0, -keep:]
 

@@ -20,6 +20,7 @@ USUAL = ("texture", "appearance_details", "orientation", "shadows", "photographi
 REWORDED = "reworded_prompt"  # FIBO-edit-vlm's name for edit_instruction
 PLAN = "edit_plan"  # not kept. Without it, a small model changes one phrase and copies what contradicts it
 LONGEST_TEXT = 900  # characters, where a server's grammar is all that stops a loop
+MOST_REPEATS = 2000  # llama.cpp refuses a larger maxLength
 
 
 def _object(properties: Schema, required: list[str]) -> Schema:
@@ -114,10 +115,11 @@ def portable_schema(request: Request, dialect: Dialect) -> Schema:
         if "items" in shape:
             return shape | {"items": portable(shape["items"]), "maxItems": shape.get("maxItems", 20) + spare}
         if "properties" not in shape:
-            return shape | {"maxLength": longest} if shape == TEXT else shape
+            return shape | {"maxLength": longest} if shape == TEXT and longest < MOST_REPEATS else shape
         properties = {
             key: portable(inner) if key in shape["required"] else {"anyOf": [portable(inner), {"type": "null"}]}
             for key, inner in shape["properties"].items()
+            if "enum" not in inner  # scores and the user's own values, which are put back afterwards
         }
         return _object(properties, [*properties])
 

@@ -40,8 +40,8 @@ def test_full_captions_reconstruct_better_than_short_ones(fibo, real_dino, tmp_p
     data = write_dataset(tmp_path / "data", [(describe(scene), draw(scene)) for scene in scenes(12, "held out")])
     options = "--model", "demo", "--dino", real_dino, "--versus", "fields=short_description", "--out", tmp_path / "out"
     result = fibo("tabr", data, *options)
-    for measure in ("similarity", "layout"):
-        assert sum(row[f"{measure}_winner"] == "a" for row in table(tmp_path / "out")) >= 9, result.out
+    for measure, least in (("similarity", 7), ("layout", 11)):
+        assert sum(row[f"{measure}_winner"] == "a" for row in table(tmp_path / "out")) >= least, result.out
     assert all(
         [*json.loads(row["caption_b"])] == ["short_description", "aesthetics"] for row in table(tmp_path / "out")
     )

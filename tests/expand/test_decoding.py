@@ -60,7 +60,9 @@ def whole(model, request):
 
 
 @pytest.mark.parametrize("dialect", ["general", "FIBO-vlm"])
-@pytest.mark.parametrize("start", ["", '{"style_medium":"' + "é中" * 3000, '{"short_description":"' + "é中" * 3000, "{" + " " * 5000])
+@pytest.mark.parametrize(
+    "start", ["", '{"artistic_style":"' + "é中" * 3000, '{"short_description":"' + "é中" * 3000, "{" + " " * 5000]
+)
 def test_a_looping_model_ends_with_a_whole_caption(dialect, start):
     whole(Model(start, dialect), Request("generate", "a fox"))
 
@@ -164,9 +166,10 @@ def test_a_general_model_cannot_end_a_text_by_opening_a_quotation():
 def test_filler_values_are_left_out():
     door = EXAMPLE["objects"][1] | {"clothing": "None, as it is a hive."}
     assert (
-        whole(Model(compact(style_first(EXAMPLE) | {"objects": tidy({"objects": [door]})["objects"]})), Request("generate", "bees"))[
-            "objects"
-        ][0]
+        whole(
+            Model(compact(style_first(EXAMPLE) | {"objects": tidy({"objects": [door]})["objects"]})),
+            Request("generate", "bees"),
+        )["objects"][0]
         == EXAMPLE["objects"][1]
     )
 

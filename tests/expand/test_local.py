@@ -47,7 +47,7 @@ def valid(text):
 def test_fibo_vlm_gets_its_messages_and_decodes_as_transformers_does(vlm_folder, request_, message, monkeypatch):
     writer = opened(vlm_folder)
     assert (writer.dialect.temperature, writer.dialect.top_p, writer.dialect.top_k) == (0.2, 0.9, 20)
-    image = "<|vision_start|>" + "<|image_pad|>" * (17 * 11) + "<|vision_end|>"  # 549x366 is 200,704 pixels
+    image = "<|vision_start|>" + "<|image_pad|>" * (18 * 12) + "<|vision_end|>"  # 576x384: the first over 200,704
     text = f"<|im_start|>user\n{message.replace('IMAGE', image)}<|im_end|>\n<|im_start|>assistant\n"
     assert writer.prompt(request_)["input_ids"][0].tolist() == writer.tokenizer(text)["input_ids"]
 

@@ -93,6 +93,9 @@ class Scripted:
         self.tokens, self.passes = self.tokens + tokens, self.passes + 1
         return torch.stack([self._logits(self.tokens[: len(self.tokens) - back]) for back in range(keep)][::-1])
 
+    def while_reading(self, call):
+        call()
+
     def rewind(self, count):
         del self.tokens[-count:]
 
