@@ -31,17 +31,22 @@ def is_valid(text):
 
 
 def without_grammar(writer, request, count):
-    """The same prompt and sampling. An answer is given up once it has begun with something other than JSON."""
+    """The same prompt and sampling. An answer is given up if it begins with no JSON, or loops."""
     ids, dialect = writer.prompt(request)["input_ids"], writer.dialect
 
-    def prose(so_far, _scores, **_):
-        starts = writer.tokenizer.batch_decode(so_far[:, ids.shape[1] :][:, :40])
-        return torch.tensor([so_far.shape[1] > ids.shape[1] + 40 and "{" not in start for start in starts])
+    def hopeless(so_far, _scores, **_):
+        count = so_far.shape[1] - ids.shape[1]
+        texts = (
+            writer.tokenizer.batch_decode(so_far[:, ids.shape[1] :])
+            if count and count % 40 == 0
+            else [None] * len(so_far)
+        )
+        return torch.tensor([text is not None and ("{" not in text or text.count(text[-80:]) > 3) for text in texts])
 
     sampling = {"do_sample": True, "temperature": dialect.temperature, "top_p": dialect.top_p, "top_k": dialect.top_k}
     torch.manual_seed(request.seed)
     answers = writer.model.generate(
-        ids, **sampling, max_new_tokens=MAX_TOKENS, num_return_sequences=count, stopping_criteria=[prose]
+        ids, **sampling, max_new_tokens=MAX_TOKENS, num_return_sequences=count, stopping_criteria=[hopeless]
     )
     return writer.tokenizer.batch_decode(answers[:, ids.shape[1] :], skip_special_tokens=True)
 

@@ -24,7 +24,8 @@ class Change(NamedTuple):
         if not isinstance(self.before, str) or not isinstance(self.after, str):
             value = self.before if self.after is None else self.after
             name = next(iter(value.values())) if isinstance(value, dict) else value
-            return f"{format_path(self.path)}: {'removed' if self.after is None else 'added' if self.before is None else 'now'} {str(name)[:80]}"
+            verb = "removed" if self.after is None else "added" if self.before is None else "now"
+            return f"{format_path(self.path)}: {verb} {str(name)[:80]}"
         old, new = self.before.split(), self.after.split()
         edits = (
             f"{' '.join(old[a:b]) or '…'} → {' '.join(new[c:d]) or '…'}"

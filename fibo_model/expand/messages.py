@@ -101,13 +101,13 @@ def turns(request: Request, dialect: Dialect) -> list[tuple[str, str]]:
     if dialect.tuned:
         return [("user", _tagged(request, dialect))]
     task = request.task
-    notes = [f"Lettering to draw, exactly: {compact(request.quotes)}"] * bool(request.quotes)
     if task == "refine":
-        notes += [f"These fields stay as they are: {', '.join(request.locks)}"] * bool(request.locks)
+        notes = [f"These fields stay as they are: {', '.join(request.locks)}"] * bool(request.locks)
         before, change, after = json.loads(_prompt("refine-example")).values()
         example = [("user", REFINE.format(compact(before), change)), ("assistant", compact(after))]
         ask = REFINE.format(compact(shown_caption(request)), request.text)
         return [("system", _prompt("refine")), *example, ("user", "\n".join([ask, *notes]))]
+    notes = [f"Lettering to draw, exactly: {compact(request.quotes)}"] * bool(request.quotes)
     if task == "generate":
         idea, answer = _prompt("example").split("\n", 1)
         example = [("user", f"Idea: {idea}"), ("assistant", compact(style_first(json.loads(answer))))]
