@@ -18,10 +18,10 @@ from .image_files import SUFFIXES, upright_rgb
 
 MAX_TABLE_BYTES = 1_000_000_000
 COLUMNS = {
-    "file_name": ("filename", "file", "image", "chosenfilename", "chosen", "outputfilename", "output"),
+    "file_name": ("filename", "file", "image", "chosenfilename", "chosen", "outputfilename"),
     "caption": ("caption", "text", "prompt"),
     "rejected_file_name": ("rejectedfilename", "rejected"),
-    "input_file_name": ("inputfilename", "inputfilename1", "input"),
+    "input_file_name": ("inputfilename", "inputfilename1"),
     **{f"input_file_name_{n}": (f"inputfilename{n}",) for n in (2, 3, 4)},
 }
 

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..caption import CaptionData, read_caption, read_to_generate, tidy, to_wire
+from ..caption import CaptionData, edit_caption, read_caption, read_to_generate, tidy, to_wire
 from ..caption.files import MAX_PNG_BYTES, SUFFIXES, caption_text, read_caption_text
 from ..caption.paths import set_attribute, split_setting
 
@@ -20,11 +20,11 @@ def text_from(argument: str, or_text: bool) -> str:
     return argument if or_text and not names_a_file else read_caption_text(Path(argument))
 
 
-def caption_from(argument: str, or_text: bool = False, settings: Sequence[str] = ()) -> CaptionData:
+def caption_from(argument: str, or_text: bool = False, settings: Sequence[str] = (), edit: bool = False) -> CaptionData:
     text = text_from(argument, or_text)
     for setting in settings:
         text = json.dumps(set_attribute(tidy(read_caption(text)), *split_setting(setting)))
-    caption, remarks = read_to_generate(text)
+    caption, remarks = read_to_generate(to_wire(edit_caption(text)) if edit else text)
     for remark in remarks:
         print(f"note: {remark}", file=sys.stderr)
     return caption

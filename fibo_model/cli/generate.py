@@ -6,16 +6,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ..caption import edit_caption, to_wire
+from ..caption import to_wire
 from ..errors import FiboError
-from .caption import caption_from, text_from
+from .caption import caption_from
 
 
 def run(args: Namespace) -> None:
-    if args.image:
-        caption = edit_caption(text_from(args.caption, or_text=True))
-    else:
-        caption = caption_from(args.caption, or_text=True)
+    caption = caption_from(args.caption, or_text=True, edit=bool(args.image))
     if (args.mask and not args.image) or (args.keep_unmasked and not args.mask):
         raise FiboError("--mask needs --image, and --keep-unmasked needs --mask.")
     if args.out.suffix.lower() != ".png" or args.out.is_dir():

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import transformers
+from jinja2 import TemplateError
 from llguidance import LLTokenizer
 from llguidance.hf import from_tokenizer
 from torch import Tensor, nn
@@ -102,18 +103,23 @@ class ChatWriter(LocalWriter):
     def make_vocabulary(self) -> LLTokenizer:
         return from_tokenizer(self.tokenizer, max(self.config.vocab_size, len(self.tokenizer)))
 
-    def prompt(self, request: Request) -> dict[str, Any]:
-        turns = self.turns(request)
-        if turns[0][0] == "system" and "system" not in str(self.processor.chat_template):  # it has no such role
-            turns = [("user", f"{turns[0][1]}\n\n{turns[1][1]}"), *turns[2:]]
+    def _chat(self, turns: list[tuple[str, str]], images: int) -> str:
         messages: list[dict[str, Any]] = [
             {"role": role, "content": [{"type": "text", "text": text}] if self.sees else text} for role, text in turns
         ]
-        if request.images:
-            messages[-1]["content"][:0] = [{"type": "image"} for _ in request.images]
-        text = self.processor.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, **TEMPLATE_OPTIONS
-        )
+        if images:
+            messages[-1]["content"][:0] = [{"type": "image"} for _ in range(images)]
+        try:
+            return self.processor.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True, **TEMPLATE_OPTIONS
+            )
+        except TemplateError as error:
+            if turns[0][0] != "system":
+                raise FiboError(f"The chat template of {self.name} failed: {error}") from None
+        return self._chat([("user", f"{turns[0][1]}\n\n{turns[1][1]}"), *turns[2:]], images)  # it has no system role
+
+    def prompt(self, request: Request) -> dict[str, Any]:
+        text = self._chat(self.turns(request), len(request.images))
         images = self._images(request) if request.images else {}
         inputs = self.processor(text=[text], **images, add_special_tokens=False, return_tensors="pt")
         self.check_room(inputs["input_ids"].shape[1])

@@ -94,7 +94,7 @@ class Constraint:
         quoted, spaced, leading = _quote_tokens(self.vocabulary)
         # A general model that opens a quotation with " would end its text in mid-sentence.
         opening = (spaced | leading if self.text.endswith(b" ") else spaced) & (self.layout is COMPACT)
-        wish = int(logits[: len(mask)].argmax())
+        wish = int(logits.argmax())
         # One that wants to end a text, but with the wrong bracket or comma, would otherwise have to ramble on.
         ending = self.pacer.string and quoted[wish] and not (mask[wish] or opening[wish])
         narrowed = mask & ~opening & (quoted if ending else True)

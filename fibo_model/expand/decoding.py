@@ -40,7 +40,8 @@ class Passes(Protocol):
 
 def pick(logits: Tensor, allowed: Tensor, temperature: float, dialect: Dialect, chance: float) -> int:
     """Top-k, then top-p; `chance` in 0..1 chooses among what is left."""
-    logits = logits[: len(allowed)].float().nan_to_num(-1e30).masked_fill(~allowed.to(logits.device), -torch.inf)
+    barred = ~allowed[: len(logits)].to(logits.device)  # a tokenizer may list tokens that its model lacks
+    logits = logits.float().nan_to_num(-1e30).masked_fill(barred, -torch.inf)
     if temperature < 1e-4:
         return int(logits.argmax())
     values, tokens = (part.cpu() for part in logits.topk(dialect.top_k))

@@ -43,3 +43,9 @@ def test_each_change_can_be_rejected_and_accepted(artist, comfy_endpoint):
     artist.button("Accept all").click()
     assert rendered() == with_scores(AFTER)
     assert len(comfy_endpoint.seen) == 2
+
+
+def test_an_edit_instruction_comes_first(artist):
+    artist.open_editor(json.dumps(EXAMPLE | {"edit_instruction": "Add snow."}))
+    artist.tab("Scene")
+    expect(artist.editor.get_by_role("textbox").first).to_have_value("Add snow.")

@@ -18,7 +18,7 @@ from fibo_model.training.config import DatasetSettings
 from fibo_model.training.dataset import read_dataset
 from support.endpoint import plain, streamed
 from support.tiny import lively, relative_error
-from support.writers import EXAMPLE, SIZES, chat_model, chat_tokenizer, plain_generate
+from support.writers import EXAMPLE, SIZES, TEMPLATE, chat_model, chat_tokenizer, plain_generate
 
 PHOTO = Image.linear_gradient("L").resize((300, 200)).convert("RGB")
 SHORT = {"short_description": "A café.", "lighting": {"conditions": "dusk"}}
@@ -181,3 +181,11 @@ def test_edit_captions(fibo, vlm_folder, tmp_path):
         assert caption["edit_instruction"] and not {"reworded_prompt", "edit_plan"} & caption.keys()
     refined = fibo("refine", json.dumps(SHORT), "snow", "--edit", "--vlm", vlm_folder).out
     assert json.loads(refined)["edit_instruction"] == "snow"
+
+
+def test_a_chat_template_with_no_system_role_and_a_date(tmp_path):
+    refusal = "{% if messages[0].role == 'system' %}{{ raise_exception('no system role') }}{% endif %}"
+    (chat_model(tmp_path) / "chat_template.jinja").write_text(refusal + "{{ strftime_now('%Y') }}" + TEMPLATE)
+    writer = opened(tmp_path)
+    text = writer.tokenizer.decode(writer.prompt(Request("generate", "a fox"))["input_ids"][0])
+    assert text.startswith("2025<|im_start|>user\nYou are an art director")
