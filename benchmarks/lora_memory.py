@@ -75,7 +75,7 @@ def peak_bytes(int8):
 if __name__ == "__main__":
     for name, int8 in (("bf16", False), ("8-bit base", True)):
         with (
-            patch("fibo_model.networks.host._cpu_multiplies", lambda _: True),
+            patch("fibo_model.networks.cpu.NATIVE", {torch.bfloat16}),
             nullcontext() if ON_GPU else FakeTensorMode(),
         ):
             print(f"{name}: {peak_bytes(int8) / 1e9:.1f} GB, {'measured' if ON_GPU else 'estimated'}", flush=True)

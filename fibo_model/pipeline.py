@@ -16,7 +16,9 @@ from .checkpoint.files import read_stored
 from .checkpoint.folder import Defaults, defaults_of, model_folder, write_folder
 from .checkpoint.tokenizer import find_tokenizer
 from .devices import GIB, best_device, best_dtype, place
+from .errors import FiboError
 from .images import to_image, to_tensor
+from .networks.compiling import compiled_blocks
 from .networks.memory import decode_bytes, sampling_bytes
 from .networks.text_encoder import CaptionTokenizer, TextEncoder
 from .networks.tiling import tiled
@@ -65,6 +67,7 @@ class Pipeline:
     device: torch.device
     dtype: torch.dtype
     defaults: Defaults
+    compile: bool = False
 
     @classmethod
     def load(cls, name: str | Path, dtype: torch.dtype | None = None, device: torch.device | None = None) -> "Pipeline":
@@ -108,7 +111,12 @@ class Pipeline:
 
     @torch.no_grad()
     def decode(self, latent: Tensor) -> Tensor:
-        return self._run_vae(self.vae.decode, denormalize(latent), 1).add_(1).div_(2).clamp_(0, 1)
+        pixels = self._run_vae(self.vae.decode, denormalize(latent), 1)
+        if not pixels.isfinite().all():  # it would be saved as a black image
+            raise FiboError(
+                f"The image overflowed {str(self.dtype)[6:]}. Use float32, or check the model and its LoRAs."
+            )
+        return pixels.add_(1).div_(2).clamp_(0, 1)
 
     @torch.no_grad()
     def sample(
@@ -127,7 +135,8 @@ class Pipeline:
         clean = [self.encode_images(to_tensor(image)[None]).to(self.device, self.dtype) for image in references]
         generator = torch.Generator().manual_seed(settings.seed)
         x = torch.randn(1, CHANNELS, height, width, generator=generator).to(self.device)
-        contexts = [context_for(network.config, text[0].shape[1], x, clean) for text in texts]
+        compiled = compiled_blocks() if self.compile else None
+        contexts = [context_for(network.config, t[0].shape[1], x, clean)._replace(compiled=compiled) for t in texts]
         sigmas = shifted(torch.arange(steps, -1, -1).double() / steps, shift_for(width * height)).float()
         table = network.modulate(sigmas[:-1].to(self.device), self.dtype)
         tokens = max(len(context.rope) for context in contexts)

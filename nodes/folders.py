@@ -76,6 +76,11 @@ def language_models() -> dict[str, Path]:
 def component_sources(kind: str, component: str) -> dict[str, Path]:
     """Single files in ComfyUI's `kind` folder, then that component of each model folder."""
     names = [name for name in folder_paths.get_filename_list(kind) if name.lower().endswith(SUFFIXES)]
+    if component == "transformer":  # core lists no GGUF files
+        found = (
+            name for root in folder_paths.get_folder_paths(kind) for name in folder_paths.recursive_search(root)[0]
+        )
+        names += sorted(name for name in found if name.lower().endswith(".gguf"))
     files = {name: Path(path) for name in names if (path := folder_paths.get_full_path(kind, name))}
     return files | {f"{name}/{component}": folder / component for name, folder in model_folders().items()}
 

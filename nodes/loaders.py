@@ -47,7 +47,8 @@ class FiboLoader(io.ComfyNode):
 
 
 def _file_input(name: str, kind: str, component: str) -> io.Combo.Input:
-    tip = f"A .safetensors file in models/{kind}, or this part of a model folder. 'demo' is not FIBO."
+    forms = ".safetensors or .gguf" if component == "transformer" else ".safetensors"
+    tip = f"A {forms} file in models/{kind}, or this part of a model folder. 'demo' is not FIBO."
     return io.Combo.Input(name, [*component_sources(kind, component)], tooltip=tip)
 
 

@@ -10,12 +10,13 @@ import torch
 from torch import nn
 
 from ..errors import FiboError
-from ..networks.host import TORCH, Host
+from ..networks.host import TORCH, Host, replace_layers
 from ..networks.text_encoder import TextEncoder
 from ..networks.transformer import Transformer, TransformerConfig
 from ..networks.vae import CHANNELS, LATENT_MEAN, LATENT_STD, Vae, VaeConfig
 from .files import Stored, Tensors, tensor_text
 from .folder import FIBO_2
+from .quantized import quantized_layers
 from .wan import restate_latents, still_weights
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -73,12 +74,15 @@ def _verify(stored: Stored, kind: str, tensors: Tensors, network: Callable[[], n
     """The tensors must be exactly the network's."""
     with torch.device("meta"):
         expected = network().state_dict()
+    quantized = quantized_layers(tensors)
     for name, wanted in expected.items():
-        if (shape := tensors[name].shape) != wanted.shape:
+        shape = tensors[name].shape
+        packed = name.removesuffix(".weight") in quantized and shape[0] == len(wanted)  # two 4-bit values to a byte
+        if shape != wanted.shape and not packed:
             raise FiboError(f"In {stored.path}, {name} is {list(shape)}; {list(wanted.shape)} was expected.")
-    if extra := sorted(tensors.keys() - expected.keys()):
-        quantized = any("scale" in name or "quant" in name for name in extra)
-        reason = "Files with quantization scales are not supported." if quantized else f"It is not {kind}."
+    if extra := sorted(name for name in tensors.keys() - expected.keys() if name.rpartition(".")[0] not in quantized):
+        scaled = any("scale" in name or "quant" in name for name in extra)
+        reason = "Its quantization is not in ComfyUI's format." if scaled else f"It is not {kind}."
         raise FiboError(f"{stored.path} has {len(extra)} unexpected tensors, such as {extra[0]}. {reason}")
 
 
@@ -175,6 +179,8 @@ def vae_weights(stored: Stored) -> tuple[VaeConfig, Tensors]:
 def build(network: Callable[[Config, Host], Network], config: Config, tensors: Tensors, host: Host = TORCH) -> Network:
     """A frozen network that uses these very tensors."""
     with torch.device("meta"):
-        module = network(config, host).requires_grad_(False).eval()
-    module.load_state_dict(tensors, assign=True)
+        module = network(config, host)
+        quantized = {module.get_submodule(name) for name in quantized_layers(tensors)}
+        replace_layers(module, lambda _, layer: host.quantized_layer(layer) if layer in quantized else None)
+    module.requires_grad_(False).eval().load_state_dict(tensors, assign=True)
     return module

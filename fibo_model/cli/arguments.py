@@ -79,7 +79,7 @@ def parser() -> Parser:
     generate.add_argument("--size", type=size, metavar="WxH", help="multiples of 16; default: the model's")
     add_sampling(generate)
     generate.add_argument("--negative", metavar="TEXT", help="default: Bria's for photographs, or else empty")
-
+    generate.add_argument("--compile", action="store_true", help="compile the blocks, if there is a compiler")
     generate.add_argument(
         "--image", type=Path, action="append", default=[], metavar="FILE", help="for Edit models: a reference; up to 4"
     )
@@ -144,6 +144,12 @@ def parser() -> Parser:
     convert = add("convert", help="write a model folder as three single files")
     convert.add_argument("model", metavar="DIR|demo", help=MODEL_HELP)
     convert.add_argument("--out", type=Path, metavar="DIR", help="default: ComfyUI's models folder")
+    convert.add_argument(
+        "--quantize", choices=["int8", "fp8"], help="8-bit weights for the transformer and the encoder"
+    )
+    convert.add_argument(
+        "--activations", action="store_true", help="let the transformer multiply in 8 bits too: faster, and less exact"
+    )
 
     demo = add("demo", help="draw a sheet of one-attribute edits with the demo model")
     demo.add_argument("--out", type=Path, default=Path("demo.png"), metavar="FILE.png")

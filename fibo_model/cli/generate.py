@@ -38,6 +38,7 @@ def run(args: Namespace) -> None:
     images, mask = [*map(read_image, args.image)], args.mask and read_mask(args.mask)
     references = references_from(images, mask)
     pipeline = load_pipeline(args.model, args.lora, args.dtype)
+    pipeline.compile = args.compile
     if images and not args.size:
         given |= dict(zip(("width", "height"), edit_size(images[0].size, pipeline.defaults.size)))
     sampling = Sampling.of(pipeline.defaults, **given).for_caption(caption)

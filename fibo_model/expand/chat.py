@@ -1,6 +1,5 @@
 """Any chat model or VLM that transformers knows, from a local folder."""
 
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ from .passes import Cache, CachedPasses, RecurrentPasses, cache_name
 from .request import Request
 
 # Some chat templates print the date, and a seed must give the same caption tomorrow.
-TEMPLATE_OPTIONS = {"enable_thinking": False, "strftime_now": date(2025, 7, 1).strftime}
+FIXED_DATE = "{% macro strftime_now(_) %}01 July 2025{% endmacro %}"
 ATTENTION = {"full_attention", "sliding_attention"}
 
 
@@ -79,9 +78,9 @@ class ChatWriter(LocalWriter):
         except (OSError, ValueError, ImportError) as error:
             raise FiboError(f"Can't load the tokenizer and processor of {folder}: {str(error).strip()[:300]}") from None
         self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
-        self.processor.chat_template = self.processor.chat_template or self.tokenizer.chat_template
-        if not self.processor.chat_template:
+        if not (template := self.processor.chat_template or self.tokenizer.chat_template):
             raise FiboError(f"{self.name} has no chat template. Use the model's instruct version.")
+        self.processor.chat_template = FIXED_DATE + (template["default"] if isinstance(template, dict) else template)
         kind = transformers.AutoModelForImageTextToText if self.sees else transformers.AutoModelForCausalLM
         self.model = load_pretrained(kind, folder, dtype)
         self.residents = _rehost(self.model, CpuHost() if device.type == "cpu" else host)
@@ -111,7 +110,7 @@ class ChatWriter(LocalWriter):
             messages[-1]["content"][:0] = [{"type": "image"} for _ in range(images)]
         try:
             return self.processor.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, **TEMPLATE_OPTIONS
+                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
             )
         except TemplateError as error:
             if turns[0][0] != "system":

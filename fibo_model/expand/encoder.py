@@ -7,6 +7,7 @@ from llguidance import LLTokenizer
 from torch import Tensor
 
 from ..checkpoint.components import SMOLLM3_VOCABULARY, build
+from ..checkpoint.quantized import quantized_layers
 from ..errors import FiboError
 from ..networks.text_encoder import CaptionTokenizer, TextEncoder
 from .decoding import Passes
@@ -61,8 +62,8 @@ class EncoderWriter(LocalWriter):
     def start(self, request: Request) -> Passes:
         ids, encoder, name = self.prompt(request), self.encoder, cache_name(self.encoder.model)
         self.check_room(len(ids))
-        if self.device.type == "cpu":  # the same weights, on layers that suit a few rows
-            encoder = build(TextEncoder, encoder.config, encoder.state_dict(), CpuHost())
+        if self.device.type == "cpu" and not quantized_layers(weights := encoder.state_dict()):
+            encoder = build(TextEncoder, encoder.config, weights, CpuHost())  # layers that suit a few rows
 
         def forward(cache: Cache, input_ids: Tensor, logits_to_keep: int, **more: Any) -> Tensor:
             embedding, more[name] = encoder.model.embed_tokens, cache

@@ -6,28 +6,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..networks.host import Host, Linear
+from ..networks.host import Host, Linear, product
 
-FEW, MANY = 3, 128  # rows
+FEW = 3  # rows
 BLOCK = 1024  # of a weight's rows, widened at a time so that they stay in the processor's cache
-SMALL = 2**21  # elements of a weight, below which oneDNN's set-up costs more than it saves
-
-
-def _float_product(x: Tensor, weight: Tensor) -> Tensor:
-    """With few rows, oneDNN takes about half the time of the default kernel."""
-    if len(x) < MANY and weight.numel() >= SMALL and torch.backends.mkldnn.is_available():
-        return F.linear(x.to_mkldnn(), weight).to_dense()
-    return F.linear(x, weight)
 
 
 def cpu_product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     rows = x.reshape(-1, x.shape[-1]).float().contiguous()
     if weight.dtype == torch.float32:
-        y = _float_product(rows, weight)
+        y = product(F.linear, rows, weight, None)
     elif len(rows) <= FEW and weight.dtype == torch.bfloat16:
         y = F.linear(rows.bfloat16(), weight).float()
     else:
-        y = torch.cat([_float_product(rows, block.float()) for block in weight.split(BLOCK)], -1)
+        y = torch.cat([product(F.linear, rows, block, None) for block in weight.split(BLOCK)], -1)
     return (y if bias is None else y + bias).to(x.dtype).reshape(*x.shape[:-1], -1)
 
 

@@ -5,23 +5,16 @@ ComfyUI supplies its own, which add LoRA patches and its memory management.
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..errors import FiboError
+from . import cpu
+
 T = TypeVar("T")
-
-
-@cache
-def _cpu_multiplies(dtype: torch.dtype) -> bool:
-    if not torch.backends.mkldnn.is_available():
-        return False
-    if dtype == torch.bfloat16:
-        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
-    return bool(torch.ops.mkldnn._is_mkldnn_fp16_supported())
 
 
 def product(op: Callable[..., Tensor], x: Tensor, weight: Tensor, bias: Tensor | None, *args: Any) -> Tensor:
@@ -30,10 +23,12 @@ def product(op: Callable[..., Tensor], x: Tensor, weight: Tensor, bias: Tensor |
     A CPU without 16-bit instructions emulates them at a tenth of the speed or less. Widening the operands gives the
     same sums, since those kernels accumulate in float32 too.
     """
-    emulated = x.device.type == "cpu" and x.dtype.itemsize == 2 and not _cpu_multiplies(x.dtype)
+    emulated = x.device.type == "cpu" and x.dtype.itemsize == 2 and x.dtype not in cpu.NATIVE
     dtype = torch.float32 if emulated else x.dtype
     weight = weight.to(x.device).to(dtype)
     bias = None if bias is None else bias.to(x.device, dtype)
+    if op is F.linear and dtype == torch.float32 and not torch.compiler.is_compiling():
+        op = cpu.linear if cpu.suits(x, max(x.numel(), cpu.FEW_ROWS * x.shape[-1]) * len(weight)) else op
     return op(x.to(dtype), weight, bias, *args).to(x.dtype)
 
 
@@ -76,9 +71,24 @@ class Host:
     RMSNorm: Callable[..., nn.Module] = RMSNorm
     Embedding: Callable[..., nn.Module] = Embedding
 
+    def quantized_layer(self, layer: Any) -> nn.Module:
+        """In place of `layer`, whose weights a file has quantized."""
+        raise FiboError("Quantized weights load only in ComfyUI. Give the command the published folder.")
+
     def attention(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, options: Any) -> Tensor:
         """[B, heads, N, d] three times -> [B, N, heads·d]. `options` is whatever the host gave the network."""
+        if mask is None and cpu.suits(q, q.shape[2] * k.shape[2] * q.shape[3]):
+            return cpu.attention(q, k, v).flatten(2)
         return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
+
+    def norm_and_rotate(self, norm: Any, x: Tensor, rotations: Tensor) -> Tensor:
+        """RMS norm, then RoPE, of x [B, N, heads, d]. `rotations` is a 2×2 matrix for each pair of features."""
+        pairs = norm(x).float().unflatten(-1, (-1, 2))
+        if torch.compiler.is_compiling():  # which can't fuse complex numbers
+            turned = rotations[..., 0] * pairs[..., :1] + rotations[..., 1] * pairs[..., 1:]
+        else:
+            turned = torch.view_as_real(torch.view_as_complex(pairs) * torch.complex(*rotations[..., 0].unbind(-1)))
+        return turned.flatten(-2).to(x.dtype)
 
     def with_weights(self, layer: nn.Module, x: Tensor, use: Callable[[Tensor, Tensor], T]) -> T | None:
         """`use(weight, bias)` with the values that `layer(x)` would use; None if the layer is more than a product."""

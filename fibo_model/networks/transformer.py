@@ -52,10 +52,11 @@ class TransformerConfig:
 class Context(NamedTuple):
     """What every block of one pass shares."""
 
-    rope: Tensor  # complex [L + N, 1, head_dim / 2]
+    rope: Tensor  # [L + N, 1, head_dim / 2, 2, 2]
     targets: int  # how many of the image tokens, at the end, are being denoised; the others are references
     mask: Tensor | None = None  # [B, 1, 1, L + N], False at padding
     options: Any = None  # the host's, handed back to its attention
+    compiled: Callable[..., tuple[Tensor, Tensor]] | None = None  # runs a block in place of its own call
 
 
 @lru_cache(maxsize=8)
@@ -70,7 +71,8 @@ def rope(config: TransformerConfig, text_length: int, grids: tuple[Grid, ...], d
             positions[:, axis, None] * config.rope_theta ** (-torch.arange(0, size, 2).double() / size)
             for axis, size in enumerate(config.rope_axes)
         ]
-        return torch.exp(1j * torch.cat(angles, -1))[:, None].to(torch.complex64).to(device)
+        cos, sin = (wave(torch.cat(angles, -1)).float() for wave in (torch.cos, torch.sin))
+        return torch.stack([cos, -sin, sin, cos], -1).unflatten(-1, (2, 2))[:, None].to(device)
 
 
 def context_for(config: TransformerConfig, text_length: int, latent: Tensor, references: Sequence[Tensor]) -> Context:
@@ -78,11 +80,6 @@ def context_for(config: TransformerConfig, text_length: int, latent: Tensor, ref
     planes = (*enumerate(references, 1), (0, latent))
     grids = tuple((plane, x.shape[-2], x.shape[-1]) for plane, x in planes)
     return Context(rope(config, text_length, grids, latent.device), latent.shape[-2] * latent.shape[-1])
-
-
-def rotate(x: Tensor, rotations: Tensor) -> Tensor:
-    pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
-    return torch.view_as_real(pairs * rotations).flatten(-2).to(x.dtype)
 
 
 def adaptive_norm(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
@@ -153,8 +150,8 @@ class Attention(nn.Module):
 
     def forward(self, queries: Tensor, x: Tensor, context: Context, text: Tensor | None = None) -> Tensor:
         """`queries` is a suffix of `x`. A dual block's `text` goes in front, through its own weights."""
-        q = rotate(self.norm_q(self.split(self.to_q(queries))), context.rope[-queries.shape[1] :])
-        k = rotate(self.norm_k(self.split(self.to_k(x))), context.rope[-x.shape[1] :])
+        q = self.host.norm_and_rotate(self.norm_q, self.split(self.to_q(queries)), context.rope[-queries.shape[1] :])
+        k = self.host.norm_and_rotate(self.norm_k, self.split(self.to_k(x)), context.rope[-x.shape[1] :])
         v = self.split(self.to_v(x))
         if text is not None:  # at position zero, so not rotated
             q = torch.cat([self.norm_added_q(self.split(self.add_q_proj(text))), q], 1)
@@ -168,6 +165,7 @@ class Block(nn.Module):
     """Text [B, L, D] and image [B, N, D] -> the first half of the text [B, L, D/2], and the image."""
 
     recompute = False  # gradient checkpointing
+    last = False
     compute: Callable[..., tuple[Tensor, Tensor]]
 
     def forward(self, text: Tensor, image: Tensor, modulation: Tensor, context: Context) -> tuple[Tensor, Tensor]:
@@ -256,9 +254,13 @@ class Transformer(nn.Module):
     def blocks(self) -> list[Any]:
         return [*self.transformer_blocks, *self.single_transformer_blocks]
 
+    def once_layers(self) -> dict[str, Any]:
+        """Modulation and the text projections, which serve once a run and need not stay on the GPU."""
+        return {f"{name}.linear": m.linear for name, m in self.named_modules() if isinstance(m, Projection)}
+
     def step_parameters(self) -> list[nn.Parameter]:
-        """The weights that `denoise` needs. The others serve once a run."""
-        once = {p for m in self.modules() if isinstance(m, Projection) for p in m.parameters()}
+        """The weights of the other layers."""
+        once = {p for layer in self.once_layers().values() for p in layer.parameters()}
         return [p for p in self.parameters() if p not in once]
 
     def project_text(self, states: Tensor) -> list[Tensor]:
@@ -282,7 +284,8 @@ class Transformer(nn.Module):
     def run_block(
         self, index: int, text: Tensor, image: Tensor, modulation: Tensor, context: Context
     ) -> tuple[Tensor, Tensor]:
-        return self.blocks[index](text, image, modulation, context)
+        block = self.blocks[index]
+        return (partial(context.compiled, block) if context.compiled else block)(text, image, modulation, context)
 
     def denoise(
         self,

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..checkpoint.components import build
+from ..checkpoint.quantized import eight_bits
 from ..networks.host import Linear, product
 from ..networks.transformer import Transformer
 
@@ -19,10 +20,8 @@ class Int8Linear(nn.Module):
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        weight = layer.weight.float()
-        scale = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
-        self.weight = nn.Parameter((weight / scale).round().to(torch.int8), requires_grad=False)
-        self.scale, self.bias = nn.Parameter(scale, requires_grad=False), layer.bias
+        self.weight, self.scale = (nn.Parameter(t, requires_grad=False) for t in eight_bits(layer.weight, torch.int8))
+        self.bias = layer.bias
 
     def forward(self, x: Tensor) -> Tensor:
         return product(F.linear, x, self.weight.to(x.device) * self.scale.to(x), self.bias)

@@ -18,7 +18,8 @@ from ...fibo_model.checkpoint.tokenizer import find_tokenizer
 from ...fibo_model.errors import FiboError
 from ...fibo_model.networks.text_encoder import CaptionTokenizer, TextEncoder
 from ..folders import tokenizer_files
-from .host import ComfyHost, compute_dtype, read, storable
+from .host import ComfyHost
+from .weights import compute_dtype, read, storable
 
 Tokens = dict[str, list[list[tuple[int, float]]]]
 KEY = "smollm3"
@@ -74,15 +75,12 @@ def load_clip(path: Path, disable_dynamic: bool = False) -> Any:
     asked = management.text_encoder_dtype(device)  # float16 unless a flag says otherwise
     compute = compute_dtype(device, asked)
     dtype, tensors = storable(tensors, compute if asked == torch.float16 else asked)
-    encoder = build(Encoder, config, tensors, ComfyHost(comfy.ops.manual_cast, dtype))
+    quantized = comfy.ops.mixed_precision_ops({}, compute, full_precision_mm=True)
+    encoder = build(Encoder, config, tensors, ComfyHost(comfy.ops.manual_cast, dtype, device, quantized))
     encoder.dtypes, encoder.compute = {dtype}, compute
 
     target = comfy.supported_models_base.ClipTarget(lambda **_: tokenizer, lambda **_: encoder)
     options = {"dtype": dtype, "initial_device": torch.device("cpu")}
     clip = comfy.sd.CLIP(target, model_options=options, disable_dynamic=disable_dynamic)
-    clip.patcher.cached_patcher_init = (_load_patcher, (path,))
+    clip.patcher.cached_patcher_init = (lambda **options: load_clip(path, **options).patcher, ())
     return clip
-
-
-def _load_patcher(path: Path, disable_dynamic: bool = False) -> Any:
-    return load_clip(path, disable_dynamic).patcher

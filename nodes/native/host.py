@@ -1,34 +1,62 @@
-"""ComfyUI as the networks' host: its layers, its attention, and its way of reading weights."""
+"""ComfyUI as the networks' host: its layers, its attention and its fused kernels."""
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import comfy.ldm.modules.attention
-import comfy.model_management
 import comfy.ops
-import comfy.utils
+import comfy.quant_ops
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...fibo_model.checkpoint.files import Stored, Tensors, read_stored
-from ...fibo_model.networks.host import Host
+from ...fibo_model.networks.host import Host, product
 
 T = TypeVar("T")
-PLAIN_LINEARS = (comfy.ops.disable_weight_init.Linear, comfy.ops.manual_cast.Linear)
+
+
+class CpuLinear(comfy.ops.manual_cast.Linear):
+    """Core's layer, with the products that the command uses."""
+
+    def forward_comfy_cast_weights(self, x: Tensor) -> Tensor:
+        with comfy.ops.CastBiasWeightContext(self, x, offloadable=True) as (weight, bias):
+            return product(F.linear, x, weight, bias)
+
+
+PLAIN_LINEARS = (comfy.ops.disable_weight_init.Linear, comfy.ops.manual_cast.Linear, CpuLinear)
+
+
+def fused_norm_and_rotate(norm: Any, x: Tensor, rotations: Tensor) -> Tensor:
+    with comfy.ops.CastBiasWeightContext(norm, x, offloadable=True) as (weight, _):
+        return comfy.quant_ops.ck.rms_rope1(x, rotations[None], weight, norm.eps)
 
 
 class ComfyHost(Host):
-    def __init__(self, operations: Any, dtype: torch.dtype) -> None:
+    def __init__(self, operations: Any, dtype: torch.dtype, device: torch.device, quantized: Any = None) -> None:
+        """`dtype` is that of the weights. `quantized` are the operations for the layers that a file has quantized."""
+        self.quantized = quantized
         for name in ("Linear", "Conv2d", "ConvTranspose2d", "RMSNorm", "Embedding"):
             setattr(self, name, partial(getattr(operations, name), dtype=dtype))
+        if device.type == "cpu":
+            self.Linear = partial(CpuLinear, dtype=dtype)
+
+    def quantized_layer(self, layer: Any) -> nn.Module:
+        if isinstance(layer, nn.Embedding):
+            return self.quantized.Embedding(layer.num_embeddings, layer.embedding_dim)
+        return self.quantized.Linear(layer.in_features, layer.out_features, layer.bias is not None, device="cpu")
 
     def attention(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, options: Any) -> Tensor:
-        core = comfy.ldm.modules.attention
-        attend = core.attention_pytorch if q.device.type == "cpu" else core.optimized_attention
+        core, on_cpu = comfy.ldm.modules.attention, q.device.type == "cpu"
+        if on_cpu and "optimized_attention_override" not in (options or {}):
+            return super().attention(q, k, v, mask, options)
+        attend = core.attention_pytorch if on_cpu else core.optimized_attention
         return attend(q, k, v, q.shape[1], mask=mask, skip_reshape=True, transformer_options=options)
+
+    def norm_and_rotate(self, norm: Any, x: Tensor, rotations: Tensor) -> Tensor:
+        """Core's kernel is for GPUs and has no gradient, and the compiler fuses these by itself."""
+        fused = x.is_cuda and not torch.is_grad_enabled() and not torch.compiler.is_compiling()
+        return (fused_norm_and_rotate if fused else super().norm_and_rotate)(norm, x, rotations)
 
     def with_weights(self, layer: nn.Module, x: Tensor, use: Callable[[Tensor, Tensor], T]) -> T | None:
         if type(layer) not in PLAIN_LINEARS or "forward" in vars(layer):  # quantized, or under a bypass LoRA
@@ -38,23 +66,4 @@ class ComfyHost(Host):
 
     def unembed(self, embedding: nn.Module, x: Tensor) -> Tensor:
         with comfy.ops.CastBiasWeightContext(embedding, x, offloadable=True) as (weight, _):
-            return F.linear(x, weight)
-
-
-def read(path: Path) -> Stored:
-    return read_stored(path, comfy.utils.load_torch_file)
-
-
-def storable(tensors: Tensors, wanted: torch.dtype) -> tuple[torch.dtype, Tensors]:
-    """Weights in the wanted dtype, unless the file's is smaller: widening them would only cost memory."""
-    stored = comfy.utils.weight_dtype(tensors)
-    dtype = stored if stored.itemsize < wanted.itemsize else wanted
-    if dtype == stored and dtype.itemsize == 1:  # an fp8 file keeps its sensitive layers wider on purpose
-        return dtype, tensors
-    return dtype, {name: tensor.to(dtype) for name, tensor in tensors.items()}
-
-
-def compute_dtype(device: torch.device, wanted: torch.dtype) -> torch.dtype:
-    """Never float16: FIBO and SmolLM3 were trained in bfloat16, and may leave float16's range."""
-    narrow = wanted != torch.float32 and comfy.model_management.should_use_bf16(device)
-    return torch.bfloat16 if narrow else torch.float32
+            return product(F.linear, x, weight, None)

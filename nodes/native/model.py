@@ -1,6 +1,7 @@
 """The transformer as a MODEL."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ import comfy.conds
 import comfy.latent_formats
 import comfy.model_base
 import comfy.model_management as management
-import comfy.model_patcher
+import comfy.ops
 import comfy.supported_models_base
 import comfy.utils
 import torch
@@ -20,14 +21,18 @@ from torch import Tensor
 from ...fibo_model.checkpoint.components import build, transformer_weights
 from ...fibo_model.checkpoint.files import Tensors
 from ...fibo_model.checkpoint.folder import INDEX, Defaults, defaults_of
+from ...fibo_model.checkpoint.quantized import quantized_layers
 from ...fibo_model.errors import FiboError
 from ...fibo_model.networks.memory import projected_text_bytes, sampling_bytes
 from ...fibo_model.networks.transformer import Context, Transformer, TransformerConfig, context_for
-from .host import ComfyHost, compute_dtype, read, storable
-from .patcher import ALIAS, PREFIX, guard_loras
-from .sampling import TABLE, FiboSampling, around_sampling
+from . import gguf_files
+from .host import ComfyHost
+from .patcher import ALIAS, PREFIX, for_fibo
+from .sampling import COMPILED, TABLE, FiboSampling, around_sampling
+from .weights import compute_dtype, patcher_class, read, storable
 
 DTYPES = [torch.bfloat16, torch.float32]
+MIXED = {"mixed_ops": True}  # core's setting for a file whose layers each state their format
 
 
 class DiffusionModel(Transformer):
@@ -48,7 +53,7 @@ class DiffusionModel(Transformer):
         return executor.execute(x, sigma, context, transformer_options, **inputs)
 
     def _forward(self, x: Tensor, _sigma: Tensor, _context: None, options: dict[str, Any], **inputs: Any) -> Tensor:
-        context = inputs["layout"]._replace(options=options)
+        context = inputs["layout"]._replace(options=options, compiled=options.get(COMPILED))
         references = inputs["references"]
         return self.denoise(x[:, :, 0], inputs["texts"], inputs["modulations"], context, references).unsqueeze(2)
 
@@ -105,16 +110,21 @@ class ModelConfig(comfy.supported_models_base.BASE):
 class Fibo(comfy.model_base.QwenImage):
     """A QwenImage only for the sake of that class's LoRA key names."""
 
-    def __init__(self, settings: ModelConfig, config: TransformerConfig, tensors: Tensors, defaults: Defaults) -> None:
-        def network(operations: Any, dtype: torch.dtype, **_: Any) -> DiffusionModel:
-            built = build(DiffusionModel, config, tensors, ComfyHost(operations, dtype))
-            built.dtype = dtype
-            return built
-
+    def __init__(self, settings: ModelConfig, network: Callable[..., DiffusionModel], defaults: Defaults) -> None:
         device = torch.device("cpu")
         comfy.model_base.BaseModel.__init__(self, settings, comfy.model_base.ModelType.FLUX, device, network)
-        self.model_sampling, self.config, self.defaults = FiboSampling(), config, defaults
+        self.model_sampling, self.defaults = FiboSampling(), defaults
+        self.config: TransformerConfig = self.diffusion_model.config
         self.model_sampling.set_parameters()
+        once = sum(map(management.module_size, self.once_layers().values()))
+        self.resident_bytes = management.module_size(self) - once
+
+    def once_layers(self) -> dict[str, Any]:
+        return {PREFIX + name: layer for name, layer in self.diffusion_model.once_layers().items()}
+
+    def get_dynamic_vram__units(self) -> tuple[list[Any], list[Any]]:
+        """Dynamic VRAM keeps the second list only while there is room to spare."""
+        return [], [*self.once_layers().values()]
 
     def state_dict(self, *args: Any, **kwargs: Any) -> Tensors:
         tensors, nothing = super().state_dict(*args, **kwargs), torch.empty(0)
@@ -153,11 +163,11 @@ class Fibo(comfy.model_base.QwenImage):
     def _apply_model(
         self, x: Tensor, t: Tensor, concat: Any, context: Any, control: Any, options: dict[str, Any], **inputs: Any
     ) -> Tensor:
-        """Looks up what is the same from step to step here, outside the part that TorchCompileModel compiles."""
+        """Looks up what is the same from step to step."""
         network, dtype = self.diffusion_model, self.get_dtype_inference()
         hooked = "states" in inputs
         texts = network.project_text(inputs["states"][0]) if hooked else inputs["texts"]
-        if hooked or TABLE not in options or t.min() != t.max():
+        if hooked or torch.is_grad_enabled() or TABLE not in options or t.min() != t.max():
             modulations = network.modulate(t, dtype)
         else:
             modulations = options[TABLE].at(network, t[0], options["sample_sigmas"], dtype)
@@ -169,18 +179,26 @@ class Fibo(comfy.model_base.QwenImage):
 
 def load_model(path: Path, disable_dynamic: bool = False) -> Any:
     """`path` is a single file or a transformer's folder."""
-    config, tensors = transformer_weights(read(path))
+    is_gguf = path.suffix.lower() == gguf_files.SUFFIX
+    config, tensors = transformer_weights(gguf_files.read_gguf(path) if is_gguf else read(path))
     device, count = management.get_torch_device(), comfy.utils.calculate_parameters(tensors)
     wanted = management.unet_dtype(device, count, DTYPES)
     dtype, tensors = storable(tensors, wanted)
     compute = compute_dtype(device, wanted)
     settings = ModelConfig({})
     settings.set_inference_dtype(dtype, None if dtype == compute else compute)
-    model = Fibo(settings, config, tensors, defaults_of(path.parent) if (path.parent / INDEX).is_file() else Defaults())
+    quantized = gguf_files.gguf_pack("ops").GGMLOps if is_gguf else None
+    if quantized_layers(tensors) and not is_gguf:
+        quantized = comfy.ops.pick_operations(dtype, compute, device, model_config=SimpleNamespace(quant_config=MIXED))
 
-    kind = comfy.model_patcher.ModelPatcher if disable_dynamic else comfy.model_patcher.CoreModelPatcher
+    def network(operations: Any, **_: Any) -> DiffusionModel:
+        built = build(DiffusionModel, config, tensors, ComfyHost(operations, dtype, device, quantized))
+        built.dtype = dtype
+        return built
+
+    model = Fibo(settings, network, defaults_of(path.parent) if (path.parent / INDEX).is_file() else Defaults())
+    kind = gguf_files.gguf_pack("nodes").GGUFModelPatcher if is_gguf else patcher_class(disable_dynamic)
     patcher = kind(model, load_device=device, offload_device=management.unet_offload_device())
     patcher.cached_patcher_init = (load_model, (path,))
     patcher.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, "fibo", around_sampling)
-    guard_loras(patcher)
-    return patcher
+    return for_fibo(patcher)

@@ -8,9 +8,8 @@ turns those aliases back.
 from functools import cache
 from typing import Any
 
-from comfy.patcher_extension import CallbacksMP
-
 from ...fibo_model.errors import FiboError
+from .residency import sparing
 
 PREFIX = "diffusion_model."
 ALIAS = f"{PREFIX}base_model.model."
@@ -33,6 +32,9 @@ def _fibo_class(base: Any) -> type:
     class FiboPatcher(base):
         is_fibo = True
 
+        def clone(self, *rest: Any, **more: Any) -> Any:
+            return for_fibo(super().clone(*rest, **more))  # core and other packs choose a clone's class
+
         def add_patches(self, patches: dict[Any, Any], *rest: Any, **more: Any) -> list[Any]:
             applied = super().add_patches(_checked(self, patches), *rest, **more)
             return [*applied, *(key for key in patches if ALIAS in key)]
@@ -46,12 +48,7 @@ def _fibo_class(base: Any) -> type:
     return FiboPatcher
 
 
-def _adopt(_parent: Any, patcher: Any) -> None:
+def for_fibo(patcher: Any) -> Any:
     if not hasattr(patcher, "is_fibo"):
-        patcher.__class__ = _fibo_class(patcher.__class__)
-
-
-def guard_loras(patcher: Any) -> None:
-    """For this patcher and its clones, whose class core chooses."""
-    _adopt(None, patcher)
-    patcher.add_callback_with_key(CallbacksMP.ON_CLONE, "fibo", _adopt)
+        patcher.__class__ = _fibo_class(type(patcher) if patcher.is_dynamic() else sparing(patcher.__class__))
+    return patcher

@@ -6,6 +6,7 @@ from typing import Any
 import comfy.lora
 import comfy.model_management as management
 import torch
+from comfy.quant_ops import QuantizedTensor
 from torch import Tensor
 
 from ...fibo_model.checkpoint.components import build, vae_weights
@@ -31,8 +32,15 @@ def _ordinary(tensor: Tensor) -> Tensor:
 def _weights(patcher: Any, prefix: str = "") -> Tensors:
     """With LoRAs and merges applied. Only weights that have a patch are copied."""
     tensors = {}
-    for key, ((weight, _), *patches) in patcher.get_key_patches(prefix).items():
-        if patches:
+    for key, weight in patcher.model.named_parameters():
+        if hasattr(weight, "tensor_type"):
+            raise FiboError("Training can't start from a GGUF file. Load the published weights, or an 8-bit file.")
+        if not key.endswith((".weight", ".bias")):  # a quantized layer's scales
+            continue
+        weight = patcher.backup[key].weight if key in patcher.backup else weight
+        if isinstance(weight, QuantizedTensor):
+            weight = weight.dequantize().bfloat16()
+        if patches := patcher.patches.get(key):
             weight = comfy.lora.calculate_weight(patches, weight.to(torch.float32, copy=True), key).to(weight.dtype)
         tensors[key.removeprefix(prefix)] = _ordinary(weight)
     return tensors

@@ -2,19 +2,23 @@
 
 import inspect
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import comfy.model_sampling
 import comfy.utils
 import torch
+from comfy.patcher_extension import WrappersMP
+from comfy_api.torch_helpers.torch_compile import COMPILE_KEY, TORCH_COMPILE_KWARGS
 from torch import Tensor
 
 from ...fibo_model.errors import FiboError
+from ...fibo_model.networks.compiling import compiled_blocks
 from ...fibo_model.networks.transformer import Transformer
 from ...fibo_model.networks.vae import CHANNELS
 from ...fibo_model.schedule import shift_for, shifted
 
 BASE_SHIFT = shift_for(64 * 64)  # schedulers don't know the size, so they give the sigmas of 1024²
-TABLE = "fibo_modulation"
+TABLE, COMPILED = "fibo_modulation", "fibo_compiled"  # in transformer_options
 
 
 class FiboSampling(comfy.model_sampling.ModelSamplingFlux, comfy.model_sampling.CONST):
@@ -32,22 +36,38 @@ class FiboSampling(comfy.model_sampling.ModelSamplingFlux, comfy.model_sampling.
 
 
 class ModulationTable:
-    """One run's modulation for all its steps, from a single pass over those weights."""
+    """A schedule's modulation, from a single pass over those weights. It waits in RAM for the MODEL's next run."""
 
     MOST_STEPS = 100  # in one pass: each is 1.3 MB
 
     def __init__(self) -> None:
-        self.rows: dict[tuple[float, torch.device], list[Tensor]] = {}
+        self.schedule: list[float] = []
+        self.rows: dict[float, Tensor] = {}
+        self.widths: list[int] = []
 
     def at(self, network: Transformer, sigma: Tensor, schedule: Tensor, dtype: torch.dtype) -> list[Tensor]:
-        key, planned = (float(sigma), sigma.device), schedule.tolist()
-        if key not in self.rows:
-            if key[0] not in planned:  # a sampler's intermediate point
-                return network.modulate(sigma[None], dtype)
-            ahead = planned[planned.index(key[0]) :][: self.MOST_STEPS]
-            table = network.modulate(sigma.new_tensor(ahead), dtype)
-            self.rows = {(s, sigma.device): [part[i : i + 1] for part in table] for i, s in enumerate(ahead)}
-        return self.rows[key]
+        now, planned = float(sigma), schedule.tolist()
+        rows = self.rows if planned == self.schedule else {}
+        if now not in rows:
+            # Always in the same groups, so that rounding doesn't depend on earlier runs.
+            group = [now]  # a sampler's intermediate point
+            if now in planned:
+                group = planned[planned.index(now) // self.MOST_STEPS * self.MOST_STEPS :][: self.MOST_STEPS]
+            parts = network.modulate(sigma.new_tensor(group), dtype)
+            rows = (rows if len(rows) < 2 * self.MOST_STEPS else {}) | dict(zip(group, torch.cat(parts, -1).cpu()))
+            self.schedule, self.rows, self.widths = planned, rows, [part.shape[-1] for part in parts]
+        return [*rows[now][None].to(sigma.device).split(self.widths, -1)]
+
+
+_tables: WeakKeyDictionary[Any, ModulationTable] = WeakKeyDictionary()  # by patcher: a LoRA makes another
+
+
+def _compile_by_block(options: dict[str, Any]) -> None:
+    """TorchCompileModel would compile all 46 blocks as one graph, and again when a caption's length changes."""
+    wrappers = options["transformer_options"]["wrappers"]
+    if COMPILE_KEY in (theirs := wrappers.get(WrappersMP.APPLY_MODEL, {})):
+        wrappers[WrappersMP.APPLY_MODEL] = {key: each for key, each in theirs.items() if key != COMPILE_KEY}
+        options["transformer_options"][COMPILED] = compiled_blocks(options[TORCH_COMPILE_KWARGS]["backend"])
 
 
 def _mask_per_image(mask: Tensor, batch: int) -> Tensor:
@@ -81,7 +101,8 @@ def around_sampling(
             f"{list(noise.shape)}. Use FIBO Empty Latent, or VAE Encode with the VAE of a FIBO loader."
         )
     guider = executor.class_obj
-    guider.model_options.setdefault("transformer_options", {})[TABLE] = ModulationTable()
+    guider.model_options["transformer_options"][TABLE] = _tables.setdefault(guider.model_patcher, ModulationTable())
+    _compile_by_block(guider.model_options)
     if mask is not None and len(noise) > 1:
         mask = _mask_per_image(mask, len(noise))
     schedule = guider.model_patcher.get_model_object("model_sampling")

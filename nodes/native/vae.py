@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import comfy.model_management as management
-import comfy.model_patcher
 import comfy.ops
 import comfy.sd
 import torch
@@ -18,7 +17,8 @@ from ...fibo_model.errors import FiboError
 from ...fibo_model.networks.memory import decode_bytes, encode_bytes
 from ...fibo_model.networks.tiling import OVERLAP, TILE, tiled
 from ...fibo_model.networks.vae import CHANNELS, SCALE, Vae
-from .host import ComfyHost, read
+from .host import ComfyHost
+from .weights import patcher_class, read
 
 
 def _by_frame(run: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -74,21 +74,17 @@ def load_vae(path: Path, disable_dynamic: bool = False) -> Any:
     config, tensors = vae_weights(read(path))
     vae = _blank_vae()
     vae.device, vae.output_device = management.vae_device(), management.intermediate_device()
-    vae.working_dtypes = [torch.bfloat16, torch.float16, torch.float32]
+    vae.working_dtypes = [torch.bfloat16, torch.float32]  # float16 could overflow into a black image
     vae.vae_dtype = management.vae_dtype(vae.device, vae.working_dtypes)
     tensors = {name: tensor.to(vae.vae_dtype) for name, tensor in tensors.items()}
-    vae.first_stage_model = build(FirstStage, config, tensors, ComfyHost(comfy.ops.disable_weight_init, vae.vae_dtype))
+    host = ComfyHost(comfy.ops.disable_weight_init, vae.vae_dtype, vae.device)
+    vae.first_stage_model = build(FirstStage, config, tensors, host)
     management.archive_model_dtypes(vae.first_stage_model)
 
     vae.latent_channels, vae.latent_dim, vae.upscale_ratio, vae.downscale_ratio = CHANNELS, 3, SCALE, SCALE
     vae.not_video = vae.handles_tiling = True
     vae.memory_used_encode = lambda shape, dtype: encode_bytes(config, math.prod(shape[2:]), dtype)
     vae.memory_used_decode = lambda shape, dtype: decode_bytes(config, math.prod(shape[2:]) * SCALE**2, dtype)
-    kind = comfy.model_patcher.ModelPatcher if disable_dynamic else comfy.model_patcher.CoreModelPatcher
-    vae.patcher = kind(vae.first_stage_model, load_device=vae.device, offload_device=management.vae_offload_device())
-    vae.patcher.cached_patcher_init = (_load_patcher, (path,))
+    vae.patcher = patcher_class(disable_dynamic)(vae.first_stage_model, vae.device, management.vae_offload_device())
+    vae.patcher.cached_patcher_init = (lambda **options: load_vae(path, **options).patcher, ())
     return vae
-
-
-def _load_patcher(path: Path, disable_dynamic: bool = False) -> Any:
-    return load_vae(path, disable_dynamic).patcher

@@ -9,12 +9,12 @@ from weakref import WeakKeyDictionary
 import comfy.model_management as management
 import comfy.model_patcher
 import comfy.ops
-import torch
 from torch import nn
 
 from ...fibo_model.expand.request import Progress, Request, Writer
 from .clip import tokenizer_of
-from .host import ComfyHost, compute_dtype
+from .host import ComfyHost
+from .weights import compute_dtype
 
 _encoder_writers: WeakKeyDictionary[Any, Writer] = WeakKeyDictionary()  # indexing a vocabulary takes a second
 
@@ -50,8 +50,8 @@ def load_language_model(folder: Path, messages: str) -> Writer:
     from ...fibo_model.expand.local import working_bytes
 
     device = management.get_torch_device()
-    dtype = compute_dtype(device, torch.bfloat16)
-    writer = ChatWriter(folder, device, dtype, messages, ComfyHost(comfy.ops.manual_cast, dtype))
+    dtype = compute_dtype(device, management.text_encoder_dtype(device))
+    writer = ChatWriter(folder, device, dtype, messages, ComfyHost(comfy.ops.manual_cast, dtype, device))
     # Not the dynamic patcher, which takes all of a model's layers to be core's.
     patcher = comfy.model_patcher.ModelPatcher(
         LanguageModel(writer.model), device, management.text_encoder_offload_device()

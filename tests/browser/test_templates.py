@@ -54,7 +54,8 @@ def test_template(artist, comfy, comfy_endpoint, name):
             node["inputs"]["latent_image"] = ["small", 0]
         if "vlm" in linked:  # the demo's encoder can't write
             node["inputs"]["vlm"] = ["stand-in", 0]
-    prompt["small"] = {"class_type": "FiboEmptyLatent", "inputs": STAND_INS["FiboEmptyLatent"] | {"batch_size": 1}}
+    photo_shaped = {"size": "custom", "width": 160, "height": 112, "batch_size": 1}
+    prompt["small"] = {"class_type": "FiboEmptyLatent", "inputs": photo_shaped}
     prompt["stand-in"] = {"class_type": "FiboVLMLoader", "inputs": STAND_INS["FiboVLMLoader"]}
     saved = [e for output in comfy.run(prompt).values() for e in output.get("images", ()) if e["type"] == "output"]
     assert saved

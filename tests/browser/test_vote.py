@@ -28,6 +28,8 @@ def test_votes_are_blind_counted_and_kept(artist, comfy, comfyui_root, request, 
     with artist.context.expect_page() as opened:
         artist.on_node("FiboTaBR", "node.widgets.find((each) => each.type === 'button').callback()")
     page, traffic = opened.value, []
+    expect(page.get_by_role("status")).to_contain_text("0 of")
+    page.wait_for_load_state("networkidle")
     page.on("response", traffic.append)
     page.reload()
 

@@ -188,4 +188,4 @@ def test_a_chat_template_with_no_system_role_and_a_date(tmp_path):
     (chat_model(tmp_path) / "chat_template.jinja").write_text(refusal + "{{ strftime_now('%Y') }}" + TEMPLATE)
     writer = opened(tmp_path)
     text = writer.tokenizer.decode(writer.prompt(Request("generate", "a fox"))["input_ids"][0])
-    assert text.startswith("2025<|im_start|>user\nYou are an art director")
+    assert text.startswith("01 July 2025<|im_start|>user\nYou are an art director")

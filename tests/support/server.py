@@ -116,6 +116,8 @@ class Server:
 def comfyui(root, base, *flags, environment=None):
     (base / "custom_nodes").mkdir(parents=True)
     (base / "custom_nodes" / "ComfyUI-FIBO").symlink_to(ROOT, target_is_directory=True)
+    if (gguf := root / "custom_nodes" / "ComfyUI-GGUF").is_dir():
+        (base / "custom_nodes" / gguf.name).symlink_to(gguf, target_is_directory=True)
     (base / "user").mkdir()
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

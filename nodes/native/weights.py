@@ -1,0 +1,48 @@
+"""Reading weights as ComfyUI does, and choosing the dtypes that they are kept and used in."""
+
+from pathlib import Path
+from typing import Any
+
+import comfy.model_management
+import comfy.model_patcher
+import comfy.utils
+import torch
+
+from ...fibo_model.checkpoint.files import Stored, Tensors, read_metadata, read_stored
+from ...fibo_model.checkpoint.quantized import quantized_layers
+from ...fibo_model.networks import cpu
+
+
+def read(path: Path) -> Stored:
+    stored = read_stored(path, comfy.utils.load_torch_file)
+    if path.is_file():  # core has other ways than tensors to mark quantized layers
+        prefix = next((name.removesuffix("scaled_fp8") for name in stored.tensors if name.endswith("scaled_fp8")), "")
+        stored.tensors, _ = comfy.utils.convert_old_quants(stored.tensors, prefix, read_metadata(path))
+    return stored
+
+
+def storable(tensors: Tensors, wanted: torch.dtype) -> tuple[torch.dtype, Tensors]:
+    """Weights in the wanted dtype, unless the file's is smaller: widening them would only cost memory."""
+    quantized = quantized_layers(tensors)
+    plain = {name: t for name, t in tensors.items() if name.rpartition(".")[0] not in quantized}
+    stored = comfy.utils.weight_dtype(plain)
+    dtype = stored if stored.itemsize < wanted.itemsize else wanted
+    if dtype == stored and dtype.itemsize == 1:  # an fp8 file keeps its sensitive layers wider on purpose
+        return dtype, tensors
+    return dtype, tensors | {name: tensor.to(dtype) for name, tensor in plain.items()}
+
+
+def compute_dtype(device: torch.device, wanted: torch.dtype) -> torch.dtype:
+    """Never float16: FIBO and SmolLM3 were trained in bfloat16, and may leave float16's range.
+
+    A CPU computes in float32 unless a flag such as --bf16-unet asks otherwise.
+    """
+    if device.type == "cpu":
+        return wanted if wanted == torch.bfloat16 and wanted in cpu.NATIVE else torch.float32
+    narrow = wanted != torch.float32 and comfy.model_management.should_use_bf16(device)
+    return torch.bfloat16 if narrow else torch.float32
+
+
+def patcher_class(disable_dynamic: bool) -> Any:
+    """Looked up when called, because core rebinds CoreModelPatcher as it starts."""
+    return comfy.model_patcher.ModelPatcher if disable_dynamic else comfy.model_patcher.CoreModelPatcher
