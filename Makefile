@@ -4,7 +4,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Prints ComfyUI's folder, or nothing.
 FIND := $(BIN)/python -I -c "from fibo_model.cli.comfyui import find_comfyui; print(find_comfyui() or '')"
 
-.PHONY: test lint demo comfyui gpu setup
+.PHONY: test lint demo comfyui bench gpu setup
 
 test: lint
 	$(BIN)/pytest $(ARGS)
@@ -22,6 +22,9 @@ comfyui: $(VENV)/dev
 	$(MAKE) setup
 	@root="$$($(FIND))"; ls -d "$$root"/custom_nodes/*/fibo_model >/dev/null 2>&1 || ln -s "$(CURDIR)" "$$root/custom_nodes/ComfyUI-FIBO"
 	$(BIN)/python "$$($(FIND))/main.py" $$($(BIN)/python -c "import torch; print('' if torch.accelerator.is_available() else '--cpu')") $(ARGS)
+
+bench: setup
+	$(BIN)/python benchmarks/table.py $(ARGS)
 
 # Needs neither a network nor ComfyUI, only an interpreter with the dev dependencies: make gpu BIN=/its/bin
 gpu:

@@ -4,7 +4,6 @@ import argparse
 import platform
 import sys
 import time
-from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -17,30 +16,26 @@ TEXT_TOKENS = 1160
 STATES = 37
 
 
-def options(description, sizes, cpu_dtype=torch.bfloat16):
+def options(description, sizes, cpu_dtype=torch.bfloat16, **more):
+    """`more` are further options with their defaults: numbers, or lists of names."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--sizes", type=int, nargs="+", default=sizes)
     parser.add_argument(
         "--dtype", type=lambda name: getattr(torch, name), default=torch.bfloat16 if ON_GPU else cpu_dtype
     )
     parser.add_argument("--blocks", type=int, nargs=2, default=(8, 38) if ON_GPU else (1, 4), help="dual, single")
-    parser.add_argument("--references", type=int, default=0, help="step.py: an edit, with so many of the same size")
     parser.add_argument("--repeats", type=int, default=4 if ON_GPU else 1, help="the fastest counts")
-    parser.add_argument(
-        "--same-kernels",
-        action="store_true",
-        help="on a CPU without 16-bit instructions, give diffusers our float32 matrix products too",
-    )
+    for name, default in more.items():
+        kind = {"nargs": "+", "choices": default} if isinstance(default, list) else {"type": int}
+        parser.add_argument(f"--{name}", default=default, **kind)
     args = parser.parse_args()
     hardware = torch.cuda.get_device_name() if ON_GPU else f"{platform.machine()}, {torch.get_num_threads()} threads"
     print(f"{hardware}; torch {torch.__version__}; {vars(args)}", flush=True)
     return args
 
 
-def kernels(args):
-    from support.oracle import SameKernels
-
-    return SameKernels() if args.same_kernels else nullcontext()
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def timed(run, repeats):

@@ -9,7 +9,8 @@ ROOT = Path(__file__).parents[1]
 TESTS = ["tests/core/test_generate.py", "tests/core/test_demo.py", "tests/training/test_runs.py"]
 TESTS += ["tests/expand/test_local.py"]
 COMMANDS = [
-    *([f"benchmarks/{name}.py"] for name in ("step", "vae", "lora_step", "lora_memory", "expand", "fusion")),
+    ["benchmarks/table.py", "--parts", "speed", "resident"],
+    *([f"benchmarks/{name}.py"] for name in ("vae", "lora_step", "lora_memory", "expand", "fusion")),
     ["benchmarks/step.py", "--references", "1", "--sizes", "1024"],
     ["-m", "pytest", "-q", *TESTS, "-k", "not two_processes and not sigkill and not recipe"],
 ]

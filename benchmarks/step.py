@@ -1,8 +1,11 @@
 """One sampling step with CFG, beside diffusers on the same weights."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import torch
 import torch.nn.functional as F
-from common import DEVICE, STATES, TEXT_TOKENS, kernels, options, timed, transformer_pair
+from common import DEVICE, STATES, TEXT_TOKENS, options, row, timed, transformer_pair
 
 from fibo_model.networks.transformer import context_for
 from support.oracle import text_arguments, velocity
@@ -11,47 +14,73 @@ from support.tiny import relative_error
 STEPS = 50  # work that we do once a run is charged at one fiftieth
 
 
-def compare(args, ours, theirs, size):
-    side, like = size // 16, {"device": DEVICE, "dtype": args.dtype}
-    latent = torch.randn(1, 48, side, side, **like)
-    references = [torch.randn_like(latent) for _ in range(args.references)]
-    negative, positive = (torch.randn(1, length, STATES, 2048, **like) for length in (1, TEXT_TOKENS))
-    sigmas = torch.linspace(1, 1 / STEPS, STEPS, device=DEVICE)
+@dataclass
+class Step:
+    ours: torch.nn.Module
+    theirs: torch.nn.Module
+    size: int
+    tokens: int = TEXT_TOKENS
+    batch: int = 1
+    reference_count: int = 0
 
-    def prepare():
-        return [ours.project_text(states) for states in (negative, positive)], ours.modulate(sigmas, args.dtype)
+    def __post_init__(self):
+        side, like = self.size // 16, {"device": DEVICE, "dtype": self.theirs.dtype}
+        self.latent = torch.randn(self.batch, 48, side, side, **like)
+        self.references = [torch.randn_like(self.latent[:1]) for _ in range(self.reference_count)]
+        self.states = [torch.randn(1, length, STATES, 2048, **like) for length in (1, self.tokens)]
+        self.sigmas = torch.linspace(1, 1 / STEPS, STEPS, device=DEVICE)
+        self.once, (self.texts, self.table) = timed(self.prepare, 2)
 
-    once, (texts, table) = timed(prepare, args.repeats)
+    def prepare(self):
+        return [*map(self.ours.project_text, self.states)], self.ours.modulate(self.sigmas, self.latent.dtype)
 
-    def our_step():
-        contexts = [context_for(ours.config, text[0].shape[1], latent, references) for text in texts]
-        return torch.cat(
-            [ours.denoise(latent, t, [m[:1] for m in table], c, references) for t, c in zip(texts, contexts)]
-        )
+    def our_pass(self, text, compiled=None):
+        context = context_for(self.ours.config, text[0].shape[1], self.latent, self.references)
+        modulations = [rows[:1] for rows in self.table]
+        return self.ours.denoise(self.latent, text, modulations, context._replace(compiled=compiled), self.references)
 
-    padded = torch.cat([F.pad(negative, (0, 0, 0, 0, 0, TEXT_TOKENS - 1)), positive])
-    inputs = text_arguments(theirs, padded)
-    mask = torch.ones(2, 1, 1, TEXT_TOKENS + (1 + args.references) * side**2, dtype=torch.bool, device=DEVICE)
-    mask[0, ..., 1:TEXT_TOKENS] = False
+    def time_ours(self, repeats, compiled=None):
+        """The step's seconds, those of the negative's and the caption's pass, and the result."""
+        passes = [timed(lambda text=text: self.our_pass(text, compiled), repeats) for text in self.texts]
+        seconds, results = zip(*passes)
+        return sum(seconds) + self.once / STEPS, seconds, torch.cat(results)
 
-    def their_step():
-        with kernels(args):
-            return velocity(theirs, torch.cat([latent] * 2), inputs, sigmas[:1].expand(2), mask, references)
+    @cached_property
+    def their_inputs(self):
+        negative, positive = self.states
+        padded = torch.cat([F.pad(negative, (0, 0, 0, 0, 0, self.tokens - 1)), positive])
+        length = self.tokens + (1 + self.reference_count) * (self.size // 16) ** 2
+        mask = torch.ones(2 * self.batch, 1, 1, length, dtype=torch.bool, device=DEVICE)
+        mask[: self.batch, ..., 1 : self.tokens] = False
+        text = text_arguments(self.theirs, padded.repeat_interleave(self.batch, 0))
+        return torch.cat([self.latent] * 2), text, self.sigmas[:1].expand(2 * self.batch), mask, self.references
 
-    our_time, our_result = timed(our_step, args.repeats)
-    their_time, their_result = timed(their_step, args.repeats)
-    our_time += once / STEPS
-    error = relative_error(our_result, their_result)
-    print(
-        f"step {size}², {args.references} references: diffusers {their_time:.3f} s, ours {our_time:.3f} s, "
-        f"{their_time / our_time:.2f}x, relative difference {error:.1e}",
-        flush=True,
-    )
+    def time_theirs(self, repeats):
+        inputs = self.their_inputs
+        return timed(lambda: velocity(self.theirs, *inputs), repeats)
+
+    def flops(self):
+        """Of our products and attention, less the halves that DimFusion overwrites."""
+        config, targets = self.ours.config, (self.size // 16) ** 2
+        dim, total = config.dim, 0
+        for text in (1, self.tokens):
+            tokens = text + targets * (1 + self.reference_count)
+            block = tokens * (24 * dim**2 + 4 * dim * tokens)
+            total += config.dual_blocks * (block - 4 * dim**2 * text)
+            total += (config.single_blocks - 1) * (block - 5 * dim**2 * text)
+            total += 4 * dim**2 * tokens + targets * (20 * dim**2 + 4 * dim * tokens)
+        return total * self.batch
 
 
 if __name__ == "__main__":
-    args = options(__doc__, [512, 1024])
+    args = options(__doc__, [512, 1024], tokens=TEXT_TOKENS, batch=1, references=0)
     with torch.inference_mode():
         pair = transformer_pair(args.blocks, args.dtype)
         for size in args.sizes:
-            compare(args, *pair, size)
+            step = Step(*pair, size, args.tokens, args.batch, args.references)
+            (ours, _, result), (theirs, expected) = step.time_ours(args.repeats), step.time_theirs(args.repeats)
+            row(
+                f"{size}², {args.tokens} tokens, batch {args.batch}, {args.references} references",
+                *(f"{theirs:.3g} s", f"{ours:.3g} s", f"{theirs / ours:.2f}x"),
+                f"difference {relative_error(result, expected):.1%}",
+            )

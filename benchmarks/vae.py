@@ -3,7 +3,7 @@
 import sys
 
 import torch
-from common import DEVICE, ON_GPU, kernels, options, timed
+from common import DEVICE, ON_GPU, options, timed
 
 from fibo_model.checkpoint.components import build, vae_weights
 from fibo_model.checkpoint.files import Stored
@@ -34,8 +34,7 @@ if __name__ == "__main__":
             latent = torch.randn(1, 48, 1, size // 16, size // 16, device=DEVICE, dtype=args.dtype)
             our_time, image = timed(lambda: ours.decode(latent[:, :, 0]).clamp(-1, 1), args.repeats)  # noqa: B023
             for name, decode in others.items():
-                with kernels(args):
-                    seconds, other = timed(lambda: decode(latent)[:, :, 0].clamp(-1, 1), args.repeats)  # noqa: B023
+                seconds, other = timed(lambda: decode(latent)[:, :, 0].clamp(-1, 1), args.repeats)  # noqa: B023
                 print(
                     f"decode {size}²: {name} {seconds:.3f} s, ours {our_time:.3f} s, {seconds / our_time:.2f}x, "
                     f"relative difference {relative_error(image, other):.1e}",

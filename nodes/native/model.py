@@ -50,7 +50,8 @@ class DiffusionModel(Transformer):
     ) -> Tensor:
         wrappers = get_all_wrappers(WrappersMP.DIFFUSION_MODEL, transformer_options)
         executor = WrapperExecutor.new_class_executor(self._forward, self, wrappers)
-        return executor.execute(x, sigma, context, transformer_options, **inputs)
+        # A copy, because EasyCache adds to its input in place, and in float32 that is still the sampler's latent.
+        return executor.execute(x.clone(), sigma, context, transformer_options, **inputs)
 
     def _forward(self, x: Tensor, _sigma: Tensor, _context: None, options: dict[str, Any], **inputs: Any) -> Tensor:
         context = inputs["layout"]._replace(options=options, compiled=options.get(COMPILED))

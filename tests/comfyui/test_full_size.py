@@ -4,60 +4,20 @@ DIR may hold the published weights. If it doesn't exist, it is filled with a ran
 published sizes (19 GB) and the real SmolLM3-3B. The parts run in turn, to fit 24 GB of RAM.
 """
 
-import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
 
 from fibo_model.caption import read_to_generate, to_wire
-from fibo_model.checkpoint.tokenizer import SMOLLM3_REPOSITORY
 from fibo_model.networks.vae import normalize
 from fibo_model.pipeline import Pipeline
+from support.full_size import write_random_model
 from support.oracle import SameKernels, velocity
 from support.server import Graph, comfyui
-from support.tiny import lively, relative_error, scheduler, wan_vae
-
-SHARDS = 6
-
-
-def write_random_model(folder):
-    from diffusers import BriaFiboTransformer2DModel
-    from huggingface_hub import snapshot_download
-
-    with torch.device("meta"):
-        transformer = BriaFiboTransformer2DModel(in_channels=48, num_layers=8)
-    transformer.save_config(folder / "transformer")
-    shapes, files = {name: tensor.shape for name, tensor in transformer.state_dict().items()}, {}
-    torch.manual_seed(0)
-
-    def random(name):
-        if len(shapes[name]) == 1:
-            return 0.05 * torch.randn(shapes[name]) + name.endswith("weight")
-        return torch.empty(shapes[name]).uniform_(-1, 1).mul_((3 / shapes[name][1]) ** 0.5)
-
-    for shard in range(SHARDS):
-        names = dict.fromkeys(
-            [*shapes][shard::SHARDS], f"diffusion_pytorch_model-{shard + 1:05}-of-{SHARDS:05}.safetensors"
-        )
-        save_file(
-            {name: random(name).bfloat16() for name in names},
-            folder / "transformer" / names[next(iter(names))],
-            {"format": "pt"},
-        )
-        files |= names
-    index = {"metadata": {}, "weight_map": files}
-    (folder / "transformer" / "diffusion_pytorch_model.safetensors.index.json").write_text(json.dumps(index))
-    lively(wan_vae(160, 256, 2), 0).save_pretrained(folder / "vae")
-    scheduler().save_config(folder / "scheduler")
-    for file in Path(snapshot_download(SMOLLM3_REPOSITORY, allow_patterns=["*.json", "*.safetensors"])).iterdir():
-        part = folder / ("tokenizer" if "token" in file.name else "text_encoder")
-        part.mkdir(exist_ok=True)
-        (part / file.name).symlink_to(file.resolve())
-    (folder / "model_index.json").write_text('{"_class_name": "BriaFiboPipeline"}')
+from support.tiny import relative_error
 
 
 @torch.no_grad()

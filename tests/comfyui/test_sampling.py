@@ -149,7 +149,7 @@ def test_easycache(comfy, oracle):
         for t in (0, 3)
     )
     outputs, theirs = comfy.run(g), reference(oracle, WIRE, steps=10)[0]
-    assert psnr(comfy.pictures(outputs[never])[0], theirs) > 50 > psnr(comfy.pictures(outputs[eager])[0], theirs) > 5
+    assert psnr(comfy.pictures(outputs[never])[0], theirs) > 50 > psnr(comfy.pictures(outputs[eager])[0], theirs) > 25
     assert re.search(r"EasyCache - skipped [1-9]", comfy.log)
 
 
