@@ -24,7 +24,7 @@ def options(description, sizes, cpu_dtype=torch.bfloat16, **more):
         "--dtype", type=lambda name: getattr(torch, name), default=torch.bfloat16 if ON_GPU else cpu_dtype
     )
     parser.add_argument("--blocks", type=int, nargs=2, default=(8, 38) if ON_GPU else (1, 4), help="dual, single")
-    parser.add_argument("--repeats", type=int, default=4 if ON_GPU else 1, help="the fastest counts")
+    parser.add_argument("--repeats", type=int, default=4 if ON_GPU else 2, help="the fastest counts")
     for name, default in more.items():
         kind = {"nargs": "+", "choices": default} if isinstance(default, list) else {"type": int}
         parser.add_argument(f"--{name}", default=default, **kind)

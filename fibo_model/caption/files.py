@@ -16,7 +16,7 @@ PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 TEXT_SUFFIXES = (".json", ".txt")
 SUFFIXES = (*TEXT_SUFFIXES, ".png")
 MAX_PNG_BYTES = 100_000_000
-MAX_FILES = 1000
+MAX_FILES = 10_000
 
 
 def _png_caption(data: bytes, name: str) -> str | None:
@@ -60,7 +60,8 @@ def load_captions(path: Path) -> tuple[dict[Path, CaptionData], list[Path]]:
             return file.suffix.lower() in TEXT_SUFFIXES
 
         files = list(filter(has_caption, listed))
-        others = [file for file in listed if file not in files and file.stem not in texts]
+        taken = set(files)
+        others = [file for file in listed if file not in taken and file.stem not in texts]
         if not files:
             raise FiboError(f"{path.name} has no .json or .txt files, and no PNGs with captions.")
     captions = {}

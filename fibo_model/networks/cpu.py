@@ -8,7 +8,7 @@ from torch import Tensor
 
 LEAST_WORK = 2**27  # multiplications, below which oneDNN's set-up costs more than it saves
 FEW_ROWS = 64  # with fewer, the time goes into reading the weights
-QUERY_ROWS = 256  # at a time, so that their scores stay in the processor's cache
+ROWS = 256  # tokens at a time, so that what is computed from them stays in the processor's cache
 
 
 def _native() -> set[torch.dtype]:
@@ -25,12 +25,13 @@ _PAYS = bool(NATIVE) and torch.backends.mkl.is_available() and not getattr(torch
 
 
 def suits(x: Tensor, work: int) -> bool:
-    """The kernels here have no gradients."""
-    return _PAYS and x.device.type == "cpu" and not torch.is_grad_enabled() and work >= LEAST_WORK
+    """The kernels here have no gradients. Compiled code serves every size, so it must not ask about `work`."""
+    usable = _PAYS and x.device.type == "cpu" and not torch.is_grad_enabled()
+    return usable and (torch.compiler.is_compiling() or work >= LEAST_WORK)
 
 
 def _packed(weight: Tensor) -> Tensor:
-    return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), QUERY_ROWS)
+    return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), ROWS)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -45,7 +46,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         for head in range(q.shape[1]):
             keys, values = _packed(k[image, head].float()), _packed(v[image, head].T.to(dtype))
             queries = q[image, head].float() * q.shape[-1] ** -0.5
-            for rows, out in zip(queries.split(QUERY_ROWS), result[image, :, head].split(QUERY_ROWS)):
+            for rows, out in zip(queries.split(ROWS), result[image, :, head].split(ROWS)):
                 out.copy_(linear(linear(rows, keys).softmax(-1).to(dtype), values))
     return result
 

@@ -27,9 +27,18 @@ def product(op: Callable[..., Tensor], x: Tensor, weight: Tensor, bias: Tensor |
     dtype = torch.float32 if emulated else x.dtype
     weight = weight.to(x.device).to(dtype)
     bias = None if bias is None else bias.to(x.device, dtype)
-    if op is F.linear and dtype == torch.float32 and not torch.compiler.is_compiling():
+    if op is F.linear and not torch.compiler.is_compiling():
         op = cpu.linear if cpu.suits(x, max(x.numel(), cpu.FEW_ROWS * x.shape[-1]) * len(weight)) else op
     return op(x.to(dtype), weight, bias, *args).to(x.dtype)
+
+
+def _rotate(x: Tensor, rotations: Tensor) -> Tensor:
+    pairs = x.float().unflatten(-1, (-1, 2))
+    if torch.compiler.is_compiling():  # which can't fuse complex numbers
+        turned = rotations[..., 0] * pairs[..., :1] + rotations[..., 1] * pairs[..., 1:]
+    else:
+        turned = torch.view_as_real(torch.view_as_complex(pairs) * torch.complex(*rotations[..., 0].unbind(-1)))
+    return turned.flatten(-2).to(x.dtype)
 
 
 class _Uninitialised:
@@ -83,12 +92,9 @@ class Host:
 
     def norm_and_rotate(self, norm: Any, x: Tensor, rotations: Tensor) -> Tensor:
         """RMS norm, then RoPE, of x [B, N, heads, d]. `rotations` is a 2×2 matrix for each pair of features."""
-        pairs = norm(x).float().unflatten(-1, (-1, 2))
-        if torch.compiler.is_compiling():  # which can't fuse complex numbers
-            turned = rotations[..., 0] * pairs[..., :1] + rotations[..., 1] * pairs[..., 1:]
-        else:
-            turned = torch.view_as_real(torch.view_as_complex(pairs) * torch.complex(*rotations[..., 0].unbind(-1)))
-        return turned.flatten(-2).to(x.dtype)
+        if torch.compiler.is_compiling() or x.device.type != "cpu" or x.shape[1] <= cpu.ROWS:
+            return _rotate(norm(x), rotations)
+        return torch.cat([*map(_rotate, map(norm, x.split(cpu.ROWS, 1)), rotations.split(cpu.ROWS))], 1)
 
     def with_weights(self, layer: nn.Module, x: Tensor, use: Callable[[Tensor, Tensor], T]) -> T | None:
         """`use(weight, bias)` with the values that `layer(x)` would use; None if the layer is more than a product."""

@@ -82,6 +82,11 @@ def context_for(config: TransformerConfig, text_length: int, latent: Tensor, ref
     return Context(rope(config, text_length, grids, latent.device), latent.shape[-2] * latent.shape[-1])
 
 
+def gelu(x: Tensor) -> Tensor:
+    """In place, unless a gradient is wanted."""
+    return (F.gelu if torch.is_grad_enabled() else torch.ops.aten.gelu_)(x, approximate="tanh")
+
+
 def adaptive_norm(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
     if len(shift) == 1:  # one timestep for the whole batch: the norm's own kernel can apply it
         return F.layer_norm(x, x.shape[-1:], 1 + scale.flatten(), shift.flatten(), EPS)
@@ -126,7 +131,7 @@ class FeedForward(nn.Module):
         self.net: Any = nn.ModuleList([first, nn.Identity(), host.Linear(MLP_RATIO * dim, dim)])
 
     def hidden(self, x: Tensor) -> Tensor:
-        return F.gelu(self.net[0].proj(x), approximate="tanh")
+        return gelu(self.net[0].proj(x))
 
     @property
     def out(self) -> nn.Module:
@@ -221,7 +226,7 @@ class SingleBlock(Block):
         shift, scale, gate = modulation.chunk(3, -1)
         x = adaptive_norm(torch.cat([text, image], 1), shift, scale)
         wanted = x[:, -context.targets :] if self.last else x
-        hidden = torch.cat([self.attn(wanted, x, context), F.gelu(self.proj_mlp(wanted), approximate="tanh")], -1)
+        hidden = torch.cat([self.attn(wanted, x, context), gelu(self.proj_mlp(wanted))], -1)
         if self.last:
             return text[..., : text.shape[-1] // 2], add_gated(
                 image[:, -context.targets :], gate, self.proj_out(hidden)

@@ -86,8 +86,9 @@ class SelfAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         qkv = self.to_qkv(self.norm(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2))
-        attended = F.scaled_dot_product_attention(*rearrange(qkv, "b (n c) h w -> n b 1 (h w) c", n=3).contiguous())
-        return x + self.proj(rearrange(attended, "b 1 (h w) c -> b c h w", h=x.shape[2]))
+        q, k, v = rearrange(qkv, "b (n c) h w -> n b 1 (h w) c", n=3).contiguous()
+        attended = TORCH.attention(q, k, v, None, None)  # a host's kernels may not take so wide a head
+        return x + self.proj(rearrange(attended, "b (h w) c -> b c h w", h=x.shape[2]))
 
 
 class Middle(nn.Module):
