@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 from PIL.PngImagePlugin import PngInfo
 from torch import Tensor
 
 from .caption.files import CAPTION_KEY
+from .fonts import legible
 from .storage import atomic
+
+MOST_LETTERS = 600  # of a label
 
 
 def to_tensor(image: Image.Image) -> Tensor:
@@ -41,17 +44,15 @@ def labelled_sheet(
 ) -> Image.Image:
     """A grid of images, each fitted into `cell` above its label."""
     gap, size, (width, height) = 12, 14, cell
-    font = ImageFont.load_default(size)
-    wrapped = [
-        [line for part in label.splitlines() for line in textwrap.wrap(part, max(width * 15 // (8 * size), 1))][:4]
-        for label in labels
-    ]
+    texts, letters = [legible(label[:MOST_LETTERS], size) for label in labels], max(width * 15 // (8 * size), 1)
+    wrapped = [[line for part in text.splitlines() for line in textwrap.wrap(part, letters)][:4] for text, _ in texts]
     pitch = height + (size + 4) * max(map(len, wrapped), default=0) + 2 * gap
     top, rows = gap + (3 * size if title else 0), -(-len(images) // columns)
     sheet = Image.new("RGB", (columns * (width + gap) + gap, top + rows * pitch), "#202226")
     draw = ImageDraw.Draw(sheet)
-    draw.text((gap, gap), title, "white", ImageFont.load_default(size + 6))
-    for index, (image, lines) in enumerate(zip(images, wrapped)):
+    title, font = legible(title, size + 6)
+    draw.text((gap, gap), title, "white", font)
+    for index, (image, lines, (_, font)) in enumerate(zip(images, wrapped, texts)):
         x, y = gap + index % columns * (width + gap), top + index // columns * pitch
         sheet.paste(ImageOps.pad(image, cell, color="#202226"), (x, y))
         draw.multiline_text((x, y + height + gap // 2), "\n".join(lines), "#d8dae0", font)

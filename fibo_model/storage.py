@@ -1,24 +1,40 @@
 """Writing files so that a crash or a full disk never leaves a part under the name of a whole."""
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+
+from .errors import FiboError
+
+
+def commit(partial: Path, path: Path) -> None:
+    with partial.open("rb+") as file:
+        os.fsync(file.fileno())
+    partial.replace(path)
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a temporary file to write, which takes the place of `path` once it is complete and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
+    # In a folder of its own, because safetensors writes a temporary file beside it, which a crash would strand.
+    folder = path.with_name(f".{path.name}.partial")
+    shutil.rmtree(folder, ignore_errors=True)
+    partial = folder / "partial"
     try:
+        folder.mkdir(parents=True)
+        partial.touch()
+        mode = partial.stat().st_mode  # safetensors would leave the file to its owner alone
         yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with suppress(PermissionError):  # FAT and network drives have no modes
+            partial.chmod(mode)
+        commit(partial, path)
+    except OSError as error:
+        raise FiboError(f"Can't write {path}: {error.strerror or error}.") from None
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def unused(path: Path) -> Path:

@@ -28,7 +28,7 @@ from .common import as_batch, as_images, caption_output, schema, status
 from .folders import choose
 from .native.clip import tokenizer_of
 
-CUSTOM = "custom"
+CUSTOM, MAX_BATCH = "custom", 64
 SIZES: dict[str, tuple[int, int] | None] = {f"{w}x{h}": (w, h) for w, h in TRAINED_SIZES} | {CUSTOM: None}
 
 
@@ -181,7 +181,7 @@ class FiboEmptyLatent(io.ComfyNode):
                 io.Combo.Input("size", [*SIZES], tooltip="A size that FIBO was trained at, or custom."),
                 io.Int.Input("width", **side, tooltip="In pixels, when size is custom."),
                 io.Int.Input("height", **side, tooltip="In pixels, when size is custom."),
-                io.Int.Input("batch_size", default=1, min=1, max=64, tooltip="How many images to draw at once."),
+                io.Int.Input("batch_size", default=1, min=1, max=MAX_BATCH, tooltip="How many images to draw at once."),
             ],
             outputs=[
                 io.Latent.Output(tooltip="For the sampler's latent_image input."),
@@ -194,6 +194,8 @@ class FiboEmptyLatent(io.ComfyNode):
     def execute(cls, size: str, width: int, height: int, batch_size: int) -> io.NodeOutput:
         width, height = choose(SIZES, size) or (width, height)
         check_size(width, height)
+        if not 1 <= batch_size <= MAX_BATCH:  # ComfyUI doesn't check a value that arrives over a link
+            raise FiboError(f"batch_size must be between 1 and {MAX_BATCH}; got {batch_size}.")
         return io.NodeOutput(_empty(width, height, batch_size), width, height)
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from itertools import count
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import TypeVar
 
 import folder_paths
@@ -17,6 +17,7 @@ from ..fibo_model.errors import FiboError
 T = TypeVar("T")
 NONE = "none"
 MAX_DEPTH = 3
+RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)  # names of Windows devices
 
 
 def download_folder() -> Path:
@@ -127,7 +128,7 @@ def choose(options: dict[str, T], name: str) -> T:
 
 def output_folder(kind: str, name: str) -> Path:
     name = name.strip()
-    if not re.fullmatch(r"\w[\w .+()-]{0,79}(?<![ .])", name) or PureWindowsPath(name).is_reserved():
+    if not re.fullmatch(r"\w[\w .+()-]{0,79}(?<![ .])", name) or RESERVED.match(name):
         raise FiboError(f"{name[:100]!r} can't name a folder. Use up to 80 letters, digits, spaces, hyphens and dots.")
     return Path(folder_paths.get_output_directory()) / kind / name
 

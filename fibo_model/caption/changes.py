@@ -1,6 +1,7 @@
 """Differences between captions."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 from .paths import resolve_path, value_at, with_value
 from .schema import AttributePath, CaptionData, format_path
 from .wire import tidy
+
+MOST_MATCHES = 2000  # pairs of equal words in a field, whose comparison takes time for each
 
 
 class Change(NamedTuple):
@@ -27,6 +30,8 @@ class Change(NamedTuple):
             verb = "removed" if self.after is None else "added" if self.before is None else "now"
             return f"{format_path(self.path)}: {verb} {str(name)[:80]}"
         old, new = self.before.split(), self.after.split()
+        if sum(map(Counter(old).__getitem__, new)) > MOST_MATCHES:
+            return f"{format_path(self.path)}: rewritten"
         edits = (
             f"{' '.join(old[a:b]) or '…'} → {' '.join(new[c:d]) or '…'}"
             for kind, a, b, c, d in SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
@@ -57,13 +62,6 @@ def _changes(before: Any, after: Any, path: AttributePath) -> Iterator[Change]:
 def diff(before: CaptionData, after: CaptionData) -> list[Change]:
     """Field by field; lists are compared by position."""
     return list(_changes(tidy(before), tidy(after), ()))
-
-
-def apply_changes(caption: CaptionData, changes: Iterable[Change]) -> CaptionData:
-    caption = tidy(caption)
-    for change in changes:
-        caption = with_value(caption, change.path, change.after)
-    return tidy(caption)
 
 
 def take_from(caption: CaptionData, donor: CaptionData, paths: Iterable[str]) -> tuple[CaptionData, list[str]]:

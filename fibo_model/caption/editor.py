@@ -4,6 +4,8 @@ The state holds the caption as edited and, downstream of another node, the `base
 are the difference, and `rebase` carries them over to whatever comes in next.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
@@ -95,17 +97,27 @@ def _shared_fields(a: Any, b: Any) -> int:
     return sum(b.get(key) == value for key, value in a.items()) if isinstance(a, dict) and isinstance(b, dict) else 0
 
 
-def _find(name: str, value: Any, position: int, old: list[Any], new: list[Any]) -> int | None:
-    """Where this item of `old` is in `new`. Among look-alikes, the match must be the best for both."""
+def _finder(name: str, old: list[Any], new: list[Any]) -> Callable[[Any, int], int | None]:
+    """Tells where an item of `old`, at a position, is in `new`. Among look-alikes, the match must be best for both."""
+    olds, news = ([(_identity(name, value), value) for value in side] for side in (old, new))
 
-    def best(item: Any, among: list[Any]) -> list[int]:
-        alike = {i: _shared_fields(item, v) for i, v in enumerate(among) if _identity(name, v) == _identity(name, item)}
-        return [i for i, score in alike.items() if score == max(alike.values())]
+    def best(item: Any, among: list[tuple[Any, Any]]) -> list[int]:
+        identity = _identity(name, item)
+        alike = {i: _shared_fields(item, value) for i, (other, value) in enumerate(among) if other == identity}
+        most = max(alike.values(), default=0)
+        return [i for i, score in alike.items() if score == most]
 
-    found = [i for i in best(value, new) if all(old[j] == value for j in best(new[i], old))]
-    if position in found and all(new[i] == new[position] for i in found):
-        return position
-    return found[0] if len(found) == 1 else None
+    @cache
+    def claimants(i: int) -> list[Any]:
+        return [old[j] for j in best(new[i], olds)]
+
+    def find(value: Any, position: int) -> int | None:
+        found = [i for i in best(value, news) if claimants(i).count(value) == len(claimants(i))]
+        if position in found and all(new[i] == new[position] for i in found):
+            return position
+        return found[0] if len(found) == 1 else None
+
+    return find
 
 
 def _most_like(value: Any, among: list[Any]) -> int | None:
@@ -122,10 +134,10 @@ def _rebase_list(state: State, name: str, incoming: list[Any]) -> tuple[list[tup
     held = [(c.before, c.after, c.item) for c in state.conflicts if c.list == name]
 
     merged = {i: (value, Item(origin=i)) for i, value in enumerate(incoming)}
-    moved_to, edited, conflicts = {}, set(), []
+    moved_to, edited, conflicts, find = {}, set(), [], _finder(name, old, incoming)
     for number, (before, after, item) in enumerate(fates + held):
         position = item.origin or 0
-        found = _find(name, before, position, old if number < len(fates) else [before], incoming)
+        found = (find if number < len(fates) else _finder(name, [before], incoming))(before, position)
         is_edit = item.muted or not same(before, after)
         if found is not None and number < len(fates):
             moved_to[position] = found
@@ -183,7 +195,7 @@ def with_caption(state: State, caption: CaptionData) -> State:
     result = state.model_copy(update={"caption": dict(caption), "items": {}})
     for name in LISTS:
         old, new = _listed(state.caption, name), _listed(caption, name)
-        places = [_find(name, value, i, old, new) for i, value in enumerate(old)]
+        places = [*map(_finder(name, old, new), old, range(len(old)))]
         items = {place: item for place, (_, item) in zip(places, state.entries(name)) if place is not None}
         for i, (place, (_, item)) in enumerate(zip(places, state.entries(name))):
             if place is None and len(old) == len(new):  # retyped where it stands

@@ -11,6 +11,7 @@ MAX_TOKENS = 3000
 MAX_CHARACTERS = 200_000
 MAX_BYTES = 4 * MAX_CHARACTERS + 8  # room for one character too many, in any encoding
 MAX_DEPTH = 16
+MAX_ITEMS, MAX_VALUES = 200, 10_000  # in one list, and in all
 
 
 def leaves(value: Any, path: AttributePath = ()) -> Iterator[tuple[AttributePath, Any]]:
@@ -19,6 +20,11 @@ def leaves(value: Any, path: AttributePath = ()) -> Iterator[tuple[AttributePath
             yield from leaves(item, (*path, step))
     else:
         yield path, value
+
+
+def check_characters(text: str, what: str) -> None:
+    if len(text) > MAX_CHARACTERS:
+        raise FiboError(f"{what} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
 
 
 def check_length(text: str, count: Callable[[str], int]) -> None:

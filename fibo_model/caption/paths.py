@@ -5,14 +5,15 @@ import json
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
+from itertools import islice
 from typing import Any
 
 from ..errors import FiboError
-from .limits import MAX_DEPTH
+from .limits import MAX_DEPTH, check_characters
 from .reading import read_json_value
 from .schema import AttributePath, Caption, CaptionData, Section, format_path, slots
 
-MAX_PATH = 300  # characters
+MAX_PATH, MAX_PATHS = 300, 500  # characters, and paths in a list
 # A key, an index, or an unusual key as a JSON string in brackets.
 _STEP = re.compile(r'(?:^|\.)\s*(?P<key>[^.\[\]"]+)|\[\s*(?P<index>[0-9]{1,6})\s*\]|\[(?P<quoted>"(?:[^"\\]|\\.)*")\]')
 
@@ -34,7 +35,10 @@ def parse_path(text: str) -> AttributePath:
 
 def split_paths(*texts: str) -> tuple[str, ...]:
     """From lists with commas or line breaks."""
-    return tuple(path for text in texts for part in re.split(r"[,\n]", text) if (path := part.strip()))
+    paths = tuple(dict.fromkeys(path for part in re.split(r"[,\n]", ",".join(texts)) if (path := part.strip())))
+    if len(paths) > MAX_PATHS:
+        raise FiboError(f"There are {len(paths):,} paths; the limit is {MAX_PATHS}.")
+    return paths
 
 
 def known_paths(value: Any, section: type[Section] | None = Caption, at: AttributePath = ()) -> Iterator[AttributePath]:
@@ -54,17 +58,15 @@ def known_paths(value: Any, section: type[Section] | None = Caption, at: Attribu
 
 def resolve_path(caption: CaptionData, text: str) -> AttributePath:
     """The path, if the caption can have it. A misspelt one is an error that names the nearest."""
-    path, known = parse_path(text), list(known_paths(caption))
-    if path in known:
+    if (path := parse_path(text)) in known_paths(caption):
         return path
 
     def likeness(other: AttributePath) -> float:
         pairs = (format_path(path), format_path(other)), (str(path[-1]), str(other[-1]))
         return sum(SequenceMatcher(None, typed.lower(), real[:MAX_PATH]).ratio() for typed, real in pairs)
 
-    raise FiboError(
-        f"There is no attribute {format_path(path)}. Did you mean {format_path(max(known[:2000], key=likeness))}?"
-    )
+    nearest = max(islice(known_paths(caption), 2000), key=likeness)
+    raise FiboError(f"There is no attribute {format_path(path)}. Did you mean {format_path(nearest)}?")
 
 
 def value_at(value: Any, path: AttributePath) -> Any:
@@ -110,6 +112,7 @@ def split_setting(setting: str) -> tuple[str, str]:
 
 def set_attribute(caption: CaptionData, text: str, value: str) -> CaptionData:
     """Empty text removes the attribute. A whole section, list or object is given as JSON."""
+    check_characters(value, "The value")
     path, value = resolve_path(caption, text), value.strip()
     parsed: Any = value or None
     if value and path[-1] == "number_of_objects":

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import FiboError
-from .limits import MAX_BYTES, MAX_CHARACTERS, MAX_DEPTH
+from .limits import MAX_BYTES, MAX_DEPTH, MAX_ITEMS, MAX_VALUES, check_characters
 from .schema import THRESHOLDS, Caption, CaptionData, level_of
 
 _BLANK = "\ufeff\u200b\u00a0 \t\r\n"
@@ -47,8 +47,7 @@ def is_prose(text: str) -> bool:
 
 def read_caption(text: str, prose_field: str = "short_description") -> CaptionData:
     """A caption as it was written, out of any wrapping. Prose becomes `prose_field`."""
-    if len(text) > MAX_CHARACTERS:
-        raise FiboError(f"The caption has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
+    check_characters(text, "The caption")
     if is_prose(text):
         prose = text.strip(_BLANK).replace("\r\n", "\n")
         return {prose_field: prose} if prose else {}
@@ -77,7 +76,8 @@ def read_json_value(text: str) -> Any:
         raise FiboError("The caption has a number with too many digits.") from None
     except RecursionError:
         raise _too_deep() from None
-    _check_depth(value, MAX_DEPTH)
+    if (count := _count_values(value, MAX_DEPTH)) > MAX_VALUES:
+        raise FiboError(f"The caption has {count:,} values; the limit is {MAX_VALUES:,}.")
     return value
 
 
@@ -109,14 +109,18 @@ def _too_deep() -> FiboError:
     return FiboError(f"The caption is nested more than {MAX_DEPTH} levels deep.")
 
 
-def _check_depth(value: Any, left: int) -> None:
+def _count_values(value: Any, levels: int) -> int:
     if isinstance(value, dict | list):
-        if not left:
+        if not levels:
             raise _too_deep()
-        for item in value.values() if isinstance(value, dict) else value:
-            _check_depth(item, left - 1)
-    elif value in (float("inf"), float("-inf")):
+        if isinstance(value, list) and len(value) > MAX_ITEMS:
+            raise FiboError(f"A list in the caption has {len(value):,} items; the limit is {MAX_ITEMS}.")
+        return 1 + sum(
+            _count_values(item, levels - 1) for item in (value.values() if isinstance(value, dict) else value)
+        )
+    if value in (float("inf"), float("-inf")):
         raise FiboError("The caption has an infinite number, which JSON can't carry.")
+    return 1
 
 
 def _scores_as_levels(caption: CaptionData) -> CaptionData:

@@ -1,8 +1,9 @@
 """What a rewrite changed, in steps that can each be taken back alone."""
 
 import re
-from difflib import SequenceMatcher
-from itertools import zip_longest
+from collections import Counter
+from functools import cache
+from itertools import product, zip_longest
 from typing import Any
 
 from .changes import Change, diff
@@ -17,16 +18,24 @@ MOST_ALIGNED = 40  # items in a list; longer ones are compared by position
 
 def _aligned(before: list[Any], after: list[Any]) -> list[Pair]:
     """The likest two are the same item, and so on to either side of them."""
-    if len(before) == len(after) or not (before and after) or max(len(before), len(after)) > MOST_ALIGNED:
-        return list(zip_longest(before, after))
-    old, new = (
-        [re.findall(r"\w+", " ".join(str(v) for _, v in leaves(item))) for item in side] for side in (before, after)
-    )
-    i, j = max(
-        ((i, j) for i in range(len(old)) for j in range(len(new))),
-        key=lambda at: SequenceMatcher(None, old[at[0]], new[at[1]]).quick_ratio(),
-    )
-    return [*_aligned(before[:i], after[:j]), (before[i], after[j]), *_aligned(before[i + 1 :], after[j + 1 :])]
+    words = [
+        [Counter(re.findall(r"\w+", " ".join(str(v) for _, v in leaves(item)))) for item in side]
+        for side in (before, after)
+    ]
+
+    @cache
+    def likeness(at: tuple[int, int]) -> float:
+        a, b = words[0][at[0]], words[1][at[1]]
+        return (a & b).total() / max(a.total() + b.total(), 1)
+
+    def within(old: range, new: range) -> list[Pair]:
+        if len(old) == len(new) or not (old and new) or max(len(old), len(new)) > MOST_ALIGNED:
+            return list(zip_longest(before[old.start : old.stop], after[new.start : new.stop]))
+        i, j = max(product(old, new), key=likeness)
+        earlier = within(range(old.start, i), range(new.start, j))
+        return [*earlier, (before[i], after[j]), *within(range(i + 1, old.stop), range(j + 1, new.stop))]
+
+    return within(range(len(before)), range(len(after)))
 
 
 def review(before: CaptionData, after: CaptionData) -> list[Change]:

@@ -1,6 +1,5 @@
 """Recognising FIBO's three components in stored weights, and building their networks. Sizes come from the tensors."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from ..networks.host import TORCH, Host, replace_layers
 from ..networks.text_encoder import TextEncoder
 from ..networks.transformer import Transformer, TransformerConfig
 from ..networks.vae import CHANNELS, LATENT_MEAN, LATENT_STD, Vae, VaeConfig
-from .files import Stored, Tensors, tensor_text
+from .files import Stored, Tensors, parse_config, tensor_text
 from .folder import FIBO_2
 from .quantized import quantized_layers
 from .wan import restate_latents, still_weights
@@ -135,7 +134,7 @@ def encoder_weights(stored: Stored) -> tuple[dict[str, Any], Tensors]:
     inner = _select(stored, ENCODER)
     tensors = {f"model.{name}": t for name, t in inner.items() if name.startswith(("embed_tokens", "layers", "norm"))}
     with _expecting(stored, ENCODER):
-        config = stored.config or json.loads(embedded(stored, EMBEDDED_CONFIG) or "{}")
+        config = stored.config or parse_config(embedded(stored, EMBEDDED_CONFIG) or "{}", stored.path)
         if not config:
             vocabulary, width = inner["embed_tokens.weight"].shape
             if vocabulary != SMOLLM3_VOCABULARY:

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
 from ..errors import FiboError
+from ..storage import commit
 from .folder import COMPONENTS, INDEX, UNFINISHED, VARIANTS
 from .tokenizer import SMOLLM3_REPOSITORY
 
@@ -106,7 +107,7 @@ def _fetch(remote: Any, target: Path, advance: Callable[[int], object]) -> None:
     if had != remote.size or (len(remote.etag or "") == 64 and _sha256(partial) != remote.etag):
         partial.unlink()
         raise FiboError(f"{target.name} arrived damaged and was discarded. Start the download again.")
-    partial.replace(target)
+    commit(partial, target)
 
 
 def download(name: str, models: Path, progress: Progress) -> Path:

@@ -1,6 +1,7 @@
 """Safetensors on disk: single files and sharded folders."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,9 @@ Tensors = dict[str, Tensor]
 Reader = Callable[[str], Tensors]
 SUFFIXES = (".safetensors", ".sft")
 CONFIG_KEY = "fibo_config"  # where a single file's metadata keeps its folder's config.json
+MAX_JSON = 10_000_000  # bytes
+# transformers takes a repository's name for an implementation, and would fetch and run it.
+REMOTE_KERNEL = re.compile(r'_implementation\w*": (\{[^}]*|"[^"]*)/')
 
 
 @dataclass
@@ -31,12 +35,18 @@ class Stored:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    return parse_config(read_text(path, MAX_JSON), path)
+
+
+def parse_config(text: str, path: Path) -> dict[str, Any]:
     try:
-        value = json.loads(read_text(path, 10_000_000))
+        value = json.loads(text)
     except json.JSONDecodeError as error:
         raise FiboError(f"{path} is not valid JSON (line {error.lineno}, column {error.colno}).") from None
     if not isinstance(value, dict):
         raise FiboError(f"{path} should hold a JSON object.")
+    if REMOTE_KERNEL.search(json.dumps(value)):
+        raise FiboError(f"{path} asks for a kernel from the internet. Code that comes with a model is never run.")
     return value
 
 
@@ -85,7 +95,8 @@ def read_stored(path: Path, reader: Reader = load_file) -> Stored:
         raise FiboError(f"{path} is missing; a .safetensors file or a folder of them was expected.")
     files = _weight_files(path) if path.is_dir() else [path]
     metadata = [read_metadata(file) for file in files]
-    config = read_json(path / "config.json") if path.is_dir() else json.loads(metadata[0].get(CONFIG_KEY, "{}"))
+    text = read_text(path / "config.json", MAX_JSON) if path.is_dir() else metadata[0].get(CONFIG_KEY, "{}")
+    config = parse_config(text, path / "config.json" if path.is_dir() else path)
     return Stored(path, {name: tensor for file in files for name, tensor in reader(str(file)).items()}, config)
 
 

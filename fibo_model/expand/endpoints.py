@@ -54,7 +54,7 @@ def find_endpoint(name: str) -> Endpoint:
             raise FiboError(f"{where} has an unknown setting. The settings are {', '.join(KINDS)}.")
         if not isinstance(value, KINDS[key]) or (KINDS[key] is not str and not 0 <= value < 1e6):
             raise FiboError(f"{where}: {key} must be {'text in quotes' if KINDS[key] is str else 'a positive number'}.")
-    values = {key: value.strip() if isinstance(value, str) else value for key, value in table.items()}
+    values: dict[str, Any] = {key: value.strip() if isinstance(value, str) else value for key, value in table.items()}
     try:
         address = urlsplit(values.get("url", ""))
         usable = address.scheme in ("http", "https") and address.hostname and address.port != 0

@@ -16,7 +16,6 @@ from .quotes import lettering
 
 MAX_REQUEST = 8000  # characters of an idea or an instruction
 MAX_INPUT = 24_000  # characters of a caption to refine, in wire format: well past FIBO's 3,000 tokens
-MAX_LOCKS = 500
 MAX_ASPECT = 50
 Task = Literal["generate", "refine", "inspire"]
 Progress = Callable[[str], object]  # given the text so far, even when it has not grown; it may raise to stop
@@ -46,8 +45,6 @@ class Request:
             raise FiboError("The caption to refine is empty.")
         if (length := len(to_wire(self.caption))) > MAX_INPUT:
             raise FiboError(f"The caption to refine has {length:,} characters; the limit is {MAX_INPUT:,}.")
-        if len(self.locks) > MAX_LOCKS:
-            raise FiboError(f"There are {len(self.locks):,} locks; the limit is {MAX_LOCKS}.")
         for width, height in (image.size for image in self.images):
             if max(width, height) > MAX_ASPECT * min(width, height):
                 raise FiboError(f"The image is {width}x{height}; one side may be at most {MAX_ASPECT} times the other.")

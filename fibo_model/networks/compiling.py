@@ -2,6 +2,7 @@
 
 import logging
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +14,8 @@ class CompiledBlocks:
     """For `Context.compiled`. Where there is no Triton or C++ compiler, it says so once and runs blocks as they are."""
 
     def __init__(self, backend: str) -> None:
-        self.code = {kind: torch.compile(kind.compute, backend=backend) for kind in (DualBlock, SingleBlock)}
+        kinds: tuple[Any, ...] = (DualBlock, SingleBlock)
+        self.code = {kind: torch.compile(kind.compute, backend=backend) for kind in kinds}
 
     def __call__(
         self, block: Block, text: Tensor, image: Tensor, modulation: Tensor, context: Context

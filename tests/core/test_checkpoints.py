@@ -144,7 +144,7 @@ def test_defaults_follow_the_variant(tmp_path, name, steps, cfg):
 
 def test_a_failed_write_leaves_the_old_file_and_no_part(tmp_path):
     save_file({"a": torch.ones(1)}, path := tmp_path / "file.safetensors")
-    with pytest.raises(OSError, match="full"), atomic(path) as partial:
+    with pytest.raises(FiboError, match=r"file\.safetensors: disk full"), atomic(path) as partial:
         partial.write_bytes(b"half")
         raise OSError("disk full")
     assert list(tmp_path.iterdir()) == [path]

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fibo_model.caption import read_caption, tidy, to_wire
-from fibo_model.caption.changes import apply_changes, diff, same, take_from
+from fibo_model.caption.changes import diff, same, take_from
 from fibo_model.caption.files import load_captions, to_readable
-from fibo_model.caption.paths import get_attribute, known_paths, parse_path, set_attribute, value_at
+from fibo_model.caption.paths import get_attribute, known_paths, parse_path, set_attribute, value_at, with_value
 from fibo_model.caption.schema import format_path
 from fibo_model.caption.sweep import sweep
 from fibo_model.errors import FiboError
@@ -22,7 +22,10 @@ CAPTION = {"objects": [{"description": "a zebra", "location": "left"}], "lightin
 
 @given(captions, captions)
 def test_applying_a_diff_gives_the_other_caption(a, b):
-    assert same(apply_changes(a, diff(a, b)), b)
+    changed = tidy(a)
+    for change in diff(a, b):
+        changed = with_value(changed, change.path, change.after)
+    assert same(changed, b)
     assert (diff(a, b) == []) == same(a, b)
 
 
