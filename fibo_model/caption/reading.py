@@ -49,7 +49,7 @@ def read_caption(text: str, prose_field: str = "short_description") -> CaptionDa
     """A caption as it was written, out of any wrapping. Prose becomes `prose_field`."""
     check_characters(text, "The caption")
     if is_prose(text):
-        prose = text.strip(_BLANK).replace("\r\n", "\n")
+        prose = "\n".join(line.rstrip() for line in text.strip(_BLANK).splitlines())
         return {prose_field: prose} if prose else {}
     return _scores_as_levels(_unwrap(read_json_value(text)))
 

@@ -1,6 +1,7 @@
 """The wire format: a caption as the text encoder saw captions in training."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -32,7 +33,13 @@ def tidy(value: Any, section: type[Section] | None = Caption) -> Any:
     known = slots(section) if section else {}
     keys = [key for key in known if key in value] + [key for key in value if key not in known]
     items = ((key, tidy(value[key], known[key].section if key in known else None)) for key in keys)
-    return {key: item for key, item in items if not _is_empty(item)}
+    return {key: _count(item) if key == "number_of_objects" else item for key, item in items if not _is_empty(item)}
+
+
+def _count(value: Any) -> Any:
+    """Spreadsheets and language models also write 2 as "2" or 2.0."""
+    whole = re.fullmatch(r" *([0-9]{1,9})(\.0)? *", str(value))
+    return int(whole[1]) if whole else value
 
 
 def _is_empty(value: Any) -> bool:

@@ -17,7 +17,7 @@ def run(args: Namespace) -> None:
         return print_caption(args, replace(request, images=(read_image(args.image),)))
     if (work := survey(args.image)).todo:
         writer = open_writer(args.vlm, args.dtype, args.messages)
-        with tqdm(total=len(work.todo), desc="captioning", unit="image") as bar:
+        with tqdm(total=len(work.todo), desc="captioning", unit="image", miniters=1) as bar:
             caption_folder(work, writer, request, lambda number, _: bar.update(number - bar.n))
             bar.update(bar.total - bar.n)
     print(work.report())

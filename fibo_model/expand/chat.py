@@ -24,8 +24,8 @@ from .messages import AUTO, MAX_PIXELS, MIN_PIXELS, dialect_of, scaled
 from .passes import Cache, CachedPasses, RecurrentPasses, cache_name
 from .request import Request
 
-# Some chat templates print the date, and a seed must give the same caption tomorrow.
-FIXED_DATE = "{% macro strftime_now(_) %}01 July 2025{% endmacro %}"
+# Before each chat template. Some print the date, and a seed must give the same caption tomorrow.
+PREAMBLE = "{% macro strftime_now(_) %}01 July 2025{% endmacro %}{% set enable_thinking = false %}"
 ATTENTION = {"full_attention", "sliding_attention"}
 
 
@@ -80,7 +80,7 @@ class ChatWriter(LocalWriter):
         self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
         if not (template := self.processor.chat_template or self.tokenizer.chat_template):
             raise FiboError(f"{self.name} has no chat template. Use the model's instruct version.")
-        self.processor.chat_template = FIXED_DATE + (template["default"] if isinstance(template, dict) else template)
+        self.processor.chat_template = PREAMBLE + (template["default"] if isinstance(template, dict) else template)
         kind = transformers.AutoModelForImageTextToText if self.sees else transformers.AutoModelForCausalLM
         self.model = load_pretrained(kind, folder, dtype)
         self.residents = _rehost(self.model, CpuHost() if device.type == "cpu" else host)
@@ -109,9 +109,7 @@ class ChatWriter(LocalWriter):
         if images:
             messages[-1]["content"][:0] = [{"type": "image"} for _ in range(images)]
         try:
-            return self.processor.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
-            )
+            return self.processor.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
         except TemplateError as error:
             if turns[0][0] != "system":
                 raise FiboError(f"The chat template of {self.name} failed: {error}") from None

@@ -64,6 +64,16 @@ def test_encodings(encoding):
     assert decode(PRETTY.encode(encoding), "it") == PRETTY
 
 
+@pytest.mark.parametrize("ending", ["\r\n", "\r", " \t\n"])
+def test_line_endings_in_prose(ending):
+    assert read_caption(f"A café.{ending}At dusk.{ending}") == {"short_description": "A café.\nAt dusk."}
+
+
+@pytest.mark.parametrize(("count", "wire"), [("2", "2"), (2.0, "2"), (2.5, "2.5"), ("several", '"several"')])
+def test_counts(count, wire):
+    assert to_wire({"objects": [{"number_of_objects": count}]}).endswith(f":{wire}}}]}}")
+
+
 def test_a_legacy_encoding_is_named():
     with pytest.raises(FiboError, match=r"not UTF-8.*line 7"):
         decode(PRETTY.encode("cp1252"), "it")
