@@ -1,5 +1,9 @@
 """What every node and template must have."""
 
+import json
+
+import pytest
+
 from support.server import ROOT
 
 REQUIRED = """FiboLoader FiboDiffusionModelLoader FiboTextEncoderLoader FiboVAELoader FiboTextEncode FiboCaptionEditor
@@ -19,3 +23,9 @@ def test_every_node_has_tooltips_and_a_help_page(comfy):
 def test_templates_are_listed_with_thumbnails(comfy):
     listed = comfy.request("/workflow_templates")["ComfyUI-FIBO"]
     assert set(listed) == {path.stem for path in (ROOT / "workflows").glob("*.jpg")}
+
+
+@pytest.mark.parametrize(("name", "count"), [("text_to_image", 1), ("sweep", 3)])
+def test_the_manuals_api_examples(comfy, name, count):
+    pictures = comfy.images(json.loads((ROOT / "docs" / "api" / f"{name}.json").read_bytes()), "save")
+    assert len({picture.info["fibo_caption"] for picture in pictures}) == count
