@@ -18,7 +18,7 @@ from ...fibo_model.checkpoint.tokenizer import find_tokenizer
 from ...fibo_model.errors import FiboError
 from ...fibo_model.networks.text_encoder import CaptionTokenizer, TextEncoder
 from ..folders import tokenizer_files
-from .host import ComfyHost
+from .host import ComfyHost, widening
 from .weights import compute_dtype, read, storable
 
 Tokens = dict[str, list[list[tuple[int, float]]]]
@@ -75,7 +75,7 @@ def load_clip(path: Path, disable_dynamic: bool = False) -> Any:
     asked = management.text_encoder_dtype(device)  # float16 unless a flag says otherwise
     compute = compute_dtype(device, asked)
     dtype, tensors = storable(tensors, compute if asked == torch.float16 else asked)
-    quantized = comfy.ops.mixed_precision_ops({}, compute, full_precision_mm=True)
+    quantized = widening(comfy.ops.mixed_precision_ops({}, compute, full_precision_mm=True))
     encoder = build(Encoder, config, tensors, ComfyHost(comfy.ops.manual_cast, dtype, device, quantized))
     encoder.dtypes, encoder.compute = {dtype}, compute
 

@@ -27,6 +27,22 @@ class CpuLinear(comfy.ops.manual_cast.Linear):
 PLAIN_LINEARS = (comfy.ops.disable_weight_init.Linear, comfy.ops.manual_cast.Linear, CpuLinear)
 
 
+def widening(operations: Any) -> Any:
+    """Core's quantized operations, keeping to `full_precision_matrix_mult`.
+
+    Core hands an int8 weight that needs no cast to the 8-bit kernel even so, and that rounds the activations too.
+    """
+
+    class Linear(operations.Linear):
+        def _forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+            if not self._full_precision_mm:
+                return super()._forward(x, weight, bias)
+            packed = isinstance(weight, comfy.quant_ops.QuantizedTensor)
+            return product(F.linear, x, weight.dequantize() if packed else weight, bias)
+
+    return type(operations.__name__, (operations,), {"Linear": Linear})
+
+
 def fused_norm_and_rotate(norm: Any, x: Tensor, rotations: Tensor) -> Tensor:
     with comfy.ops.CastBiasWeightContext(norm, x, offloadable=True) as (weight, _):
         return comfy.quant_ops.ck.rms_rope1(x, rotations[None], weight, norm.eps)

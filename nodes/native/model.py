@@ -26,7 +26,7 @@ from ...fibo_model.errors import FiboError
 from ...fibo_model.networks.memory import projected_text_bytes, sampling_bytes
 from ...fibo_model.networks.transformer import Context, Transformer, TransformerConfig, context_for
 from . import gguf_files
-from .host import ComfyHost
+from .host import ComfyHost, widening
 from .patcher import ALIAS, PREFIX, for_fibo
 from .sampling import COMPILED, TABLE, FiboSampling, around_sampling
 from .weights import compute_dtype, patcher_class, read, storable
@@ -190,7 +190,8 @@ def load_model(path: Path, disable_dynamic: bool = False) -> Any:
     settings.set_inference_dtype(dtype, None if dtype == compute else compute)
     quantized = gguf_files.gguf_pack("ops").GGMLOps if is_gguf else None
     if quantized_layers(tensors) and not is_gguf:
-        quantized = comfy.ops.pick_operations(dtype, compute, device, model_config=SimpleNamespace(quant_config=MIXED))
+        mixed = SimpleNamespace(quant_config=MIXED)
+        quantized = widening(comfy.ops.pick_operations(dtype, compute, device, model_config=mixed))
 
     def network(operations: Any, **_: Any) -> DiffusionModel:
         built = build(DiffusionModel, config, tensors, ComfyHost(operations, dtype, device, quantized))

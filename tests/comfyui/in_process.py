@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 from fibo_model.checkpoint.convert import convert
 from fibo_model.networks.host import TORCH
@@ -61,6 +62,19 @@ def test_offloading_gives_the_same_image(files, oracle, states, kind, bound):
         offloaded.add_wrapper("sampler_sample", offload)
         assert relative_error(ksampler(offloaded, *states), whole) < limit
     assert min(offloads) == pytest.approx(plain.model_size(), rel=0.01)
+
+
+def test_int8_weights_leave_bfloat16_activations_whole(folder, tmp_path, monkeypatch):
+    for module in ("clip", "model"):
+        monkeypatch.setattr(native(module), "compute_dtype", lambda *_: torch.bfloat16)
+    monkeypatch.setattr("comfy.model_management.unet_dtype", lambda *_: torch.bfloat16)
+    transformer, encoder, _ = convert(folder, "tiny", tmp_path, "int8")
+    for layer in (
+        native("model").load_model(transformer).model.diffusion_model.blocks[0].attn.to_q,
+        native("clip").load_clip(encoder).cond_stage_model.model.layers[0].mlp.up_proj,
+    ):
+        x = torch.randn(1, 40, layer.in_features).bfloat16()
+        assert torch.equal(layer(x), native("host").product(F.linear, x, layer.weight.dequantize(), layer.bias))
 
 
 def test_modulation_is_computed_once_for_a_model_and_schedule(files, oracle, states):

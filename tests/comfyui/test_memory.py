@@ -71,7 +71,7 @@ def test_quantized_files_and_loras_on_them(comfy, fibo, folder, oracle, kind):
     assert psnr(render(comfy, unet.name, clip.name, "LoraLoaderBypass"), adapted) > 50
     # Core rounds a merged LoRA to 8 bits again.
     assert psnr(render(comfy, unet.name, clip.name, "LoraLoader"), adapted) > psnr(plain, adapted) + 8
-    assert psnr(render(comfy, unet.name, clip.name), plain) > 55
+    assert psnr(render(comfy, unet.name, clip.name), plain) > 52.5  # a PNG's 8 bits allow 52.9
     assert 65 > psnr(plain, reference(oracle, WIRE)[0]) > 30
 
 
@@ -82,7 +82,7 @@ def test_other_tools_markings_and_8_bit_activations(comfy, fibo, folder, oracle,
     layers = {name.rpartition(".")[0]: json.loads(tensor_text(tensors.pop(name))) for name in markers}
     metadata = {"_quantization_metadata": json.dumps({"layers": layers})}
     save_file(tensors, comfy.path("models", "diffusion_models", "theirs.safetensors"), metadata)
-    assert 55 > psnr(render(comfy, "theirs.safetensors"), diffusers_images(comfy, oracle, held(unet))[0]) > 40
+    assert 52.5 > psnr(render(comfy, "theirs.safetensors"), diffusers_images(comfy, oracle, held(unet))[0]) > 40
 
 
 def test_a_lora_trains_on_quantized_files(comfy, fibo, folder):

@@ -1,10 +1,11 @@
 """What every node and template must have."""
 
 import json
+from urllib.parse import quote
 
 import pytest
 
-from support.server import ROOT
+from support.server import PACK, ROOT, RunFailed
 
 REQUIRED = """FiboLoader FiboDiffusionModelLoader FiboTextEncoderLoader FiboVAELoader FiboTextEncode FiboCaptionEditor
 FiboSetAttribute FiboSweep FiboDataset FiboTrain FiboGenerate FiboRefine FiboInspire FiboEditEncode FiboTaBR"""
@@ -21,8 +22,15 @@ def test_every_node_has_tooltips_and_a_help_page(comfy):
 
 
 def test_templates_are_listed_with_thumbnails(comfy):
-    listed = comfy.request("/workflow_templates")["ComfyUI-FIBO"]
+    listed = comfy.request("/workflow_templates")[PACK]
     assert set(listed) == {path.stem for path in (ROOT / "workflows").glob("*.jpg")}
+
+
+def test_a_folder_name_with_spaces_and_accents_serves_its_files_and_no_others(comfy):
+    assert comfy.request(f"/api/workflow_templates/{quote(PACK)}/fibo_editor.json")["nodes"]
+    for path in ("../docs/api/sweep.json", "..%2Fdocs%2Fapi%2Fsweep.json", f"{ROOT}/docs/api/sweep.json"):
+        with pytest.raises(RunFailed, match="404"):
+            comfy.request(f"/extensions/{quote(PACK)}/{path}")
 
 
 @pytest.mark.parametrize(("name", "count"), [("text_to_image", 1), ("sweep", 3)])

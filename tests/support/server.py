@@ -17,6 +17,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 ROOT = Path(__file__).parents[2]
+PACK = "ComfyUI-FIBO - café"  # its folder in custom_nodes
 
 
 class RunFailed(Exception):
@@ -115,7 +116,7 @@ class Server:
 @contextmanager
 def comfyui(root, base, *flags, environment=None):
     (base / "custom_nodes").mkdir(parents=True)
-    (base / "custom_nodes" / "ComfyUI-FIBO").symlink_to(ROOT, target_is_directory=True)
+    (base / "custom_nodes" / PACK).symlink_to(ROOT, target_is_directory=True)
     if (gguf := root / "custom_nodes" / "ComfyUI-GGUF").is_dir():
         (base / "custom_nodes" / gguf.name).symlink_to(gguf, target_is_directory=True)
     (base / "user").mkdir()
