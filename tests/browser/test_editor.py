@@ -132,8 +132,12 @@ def test_the_form_covers_the_schema_and_manages_objects(artist):
     assert (locks, caption["mood"]) == (["lighting.direction"], "calm")
 
     artist.button("Save…").click()
+    held = []  # the save waits until an edit has redrawn the form
+    artist.page.route("**/fibo-presets.json", lambda route: held.append(route), times=1)
     artist.page.keyboard.type("Mine\n")
     artist.button("Moonlight").click()
+    expect(artist.field("Conditions")).to_have_value("moonlight")
+    held[0].continue_()
     artist.editor.get_by_role("button", name="Mine", exact=True).click()
     expect(artist.field("Conditions")).to_have_value("golden hour")
     assert artist.server.request("/userdata/fibo-presets.json")["presets"][0]["name"] == "Mine"

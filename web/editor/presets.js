@@ -55,7 +55,8 @@ export function presetBar(store, tab, keys, report) {
     report(async () => {
       own = change(await readOwn());
       await api.storeUserData(FILE, { format: 1, presets: own });
-      render();
+      // An edit may have replaced this bar meanwhile, and other editors have theirs.
+      for (const each of document.querySelectorAll(".fe-presets")) each.dispatchEvent(new Event("stored"));
     });
   const without = (name) => (all) => all.filter((preset) => preset.tab !== tab || preset.name !== name);
 
@@ -83,6 +84,7 @@ export function presetBar(store, tab, keys, report) {
     );
   }
 
+  bar.addEventListener("stored", render);
   render();
   if (!own) report(async () => render((own = await readOwn())));
   return bar;
