@@ -3,19 +3,29 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+SECONDS = 590  # what hasn't ended by then is named and left out
 TESTS = ["tests/core/test_generate.py", "tests/core/test_demo.py", "tests/training/test_runs.py"]
 TESTS += ["tests/expand/test_local.py"]
 COMMANDS = [
-    ["benchmarks/table.py", "--parts", "speed", "resident"],
-    *([f"benchmarks/{name}.py"] for name in ("vae", "lora_step", "lora_memory", "expand", "fusion")),
-    ["benchmarks/step.py", "--references", "1", "--sizes", "1024"],
     ["-m", "pytest", "-q", *TESTS, "-k", "not two_processes and not sigkill and not recipe"],
+    ["benchmarks/table.py", "--parts", "speed", "resident"],
+    *([f"benchmarks/{name}.py"] for name in ("expand", "vae", "lora_step", "fusion", "lora_memory")),
+    ["benchmarks/step.py", "--references", "1", "--sizes", "1024"],
 ]
 
 if __name__ == "__main__":
     # TF32 would round the float32 comparisons with diffusers.
     environment = os.environ | {"PYTHONPATH": str(ROOT), "HF_HUB_OFFLINE": "1", "NVIDIA_TF32_OVERRIDE": "0"}
-    sys.exit(max(subprocess.call([sys.executable, *command], cwd=ROOT, env=environment) for command in COMMANDS))
+    deadline, failed = time.monotonic() + SECONDS, False
+    for command in COMMANDS:
+        left = max(deadline - time.monotonic(), 0)
+        try:
+            subprocess.run([sys.executable, *command], cwd=ROOT, env=environment, timeout=left, check=True)
+        except subprocess.SubprocessError as error:
+            print(error, flush=True)
+            failed = True
+    sys.exit(failed)
