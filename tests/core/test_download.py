@@ -1,5 +1,5 @@
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download
 
 from fibo_model.errors import FiboError
 from fibo_model.pipeline import Pipeline
@@ -13,9 +13,9 @@ def served(folder, monkeypatch, tmp_path):
     with hub() as running:
         running.files = files_of(folder) | {"pipeline.py": b"code", "vae/old.bin": b"pickle", "vae/../../x.json": b"{}"}
         monkeypatch.setattr(constants, "ENDPOINT", running.url)
-        monkeypatch.setattr(
-            constants, "HUGGINGFACE_CO_URL_TEMPLATE", running.url + "/{repo_id}/resolve/{revision}/{filename}"
-        )
+        template = running.url + "/{repo_id}/resolve/{revision}/{filename}"
+        for module in (constants, file_download):  # huggingface_hub 0.x has a copy in the second
+            monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no token"))
         monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", running.url)
         monkeypatch.delenv("HF_TOKEN", raising=False)
