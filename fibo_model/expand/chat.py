@@ -1,5 +1,6 @@
 """Any chat model or VLM that transformers knows, from a local folder."""
 
+import inspect
 from pathlib import Path
 from typing import Any
 
@@ -96,6 +97,8 @@ class ChatWriter(LocalWriter):
 
     def _images(self, request: Request) -> dict[str, Any]:
         if self.model.config.model_type.startswith("qwen"):  # its processor scales to whole patches within the bounds
+            scaler = self.processor.image_processor
+            scaler.min_pixels = scaler.max_pixels = None  # in transformers 4, saved ones would override `size`
             return {"images": [*request.images], "size": {"shortest_edge": MIN_PIXELS, "longest_edge": MAX_PIXELS}}
         return {"images": [*map(scaled, request.images)]}
 
@@ -134,7 +137,12 @@ class ChatWriter(LocalWriter):
         if getattr(model, "_is_stateful", False) or set(getattr(self.config, "layer_types", None) or ()) - ATTENTION:
             return RecurrentPasses(model, prompt, self.device)
 
+        # Without it, Qwen-VL in transformers 4 starts each pass at position zero.
+        takes_places = "cache_position" in inspect.signature(model.forward).parameters
+
         def forward(cache: Cache, **inputs: Any) -> Tensor:
+            if takes_places and "position_ids" not in inputs:
+                inputs["cache_position"] = cache.length + torch.arange(inputs["input_ids"].shape[1], device=self.device)
             return model(**inputs, **{name: cache}).logits
 
         def offset() -> int:
