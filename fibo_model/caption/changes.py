@@ -11,6 +11,7 @@ from .schema import AttributePath, CaptionData, format_path
 from .wire import tidy
 
 MOST_MATCHES = 2000  # pairs of equal words in a field, whose comparison takes time for each
+WORDINGS = {"replace": "{old} → {new}", "insert": "added “{new}”", "delete": "removed “{old}”"}
 
 
 class Change(NamedTuple):
@@ -33,7 +34,7 @@ class Change(NamedTuple):
         if sum(map(Counter(old).__getitem__, new)) > MOST_MATCHES:
             return f"{format_path(self.path)}: rewritten"
         edits = (
-            f"{' '.join(old[a:b]) or '…'} → {' '.join(new[c:d]) or '…'}"
+            WORDINGS[kind].format(old=" ".join(old[a:b]), new=" ".join(new[c:d]))
             for kind, a, b, c, d in SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
             if kind != "equal"
         )

@@ -129,3 +129,8 @@ def test_a_folder_of_captions(tmp_path):
 @given(captions)
 def test_a_saved_caption_reads_back(caption):
     assert to_wire(read_caption(to_readable(caption).decode())) == to_wire(caption)
+
+
+def test_a_brief_change_names_the_words():
+    [change] = diff({"context": "a {red} fox with snow"}, {"context": "a {blue} fox snow at night"})
+    assert change.brief() == "context: {red} → {blue}; removed “with”; added “at night”"
