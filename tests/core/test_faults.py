@@ -20,7 +20,8 @@ from support.writers import EXAMPLE
 resource = pytest.importorskip("resource", reason="signals and file size limits are POSIX's")
 # Sends a signal as a file is about to get its name, which is when most could be lost.
 SIGNALLED = """
-import os, sys
+import os, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits one that ignores it
 renames = []
 def watch(event, arguments):
     if event == "os.rename" and str(arguments[1]).startswith(sys.argv[2]) and "partial" not in str(arguments[1]):
