@@ -95,8 +95,7 @@ def read_stored(path: Path, reader: Reader = load_file) -> Stored:
         raise FiboError(f"{path} is missing; a .safetensors file or a folder of them was expected.")
     files = _weight_files(path) if path.is_dir() else [path]
     metadata = [read_metadata(file) for file in files]
-    text = read_text(path / "config.json", MAX_JSON) if path.is_dir() else metadata[0].get(CONFIG_KEY, "{}")
-    config = parse_config(text, path / "config.json" if path.is_dir() else path)
+    config = read_json(path / "config.json") if path.is_dir() else parse_config(metadata[0].get(CONFIG_KEY, "{}"), path)
     return Stored(path, {name: tensor for file in files for name, tensor in reader(str(file)).items()}, config)
 
 
