@@ -71,7 +71,7 @@ def test_quantized_files_and_loras_on_them(comfy, fibo, folder, oracle, kind):
     assert psnr(render(comfy, unet.name, clip.name, "LoraLoaderBypass"), adapted) > 50
     # Core rounds a merged LoRA to 8 bits again.
     assert psnr(render(comfy, unet.name, clip.name, "LoraLoader"), adapted) > psnr(plain, adapted) + 8
-    assert psnr(render(comfy, unet.name, clip.name), plain) > 52.5  # a PNG's 8 bits allow 52.9
+    assert psnr(render(comfy, unet.name, clip.name), plain * 255 // 1 / 255) > 55  # cut to 8 bits, as ComfyUI does
     assert 65 > psnr(plain, reference(oracle, WIRE)[0]) > 30
 
 
