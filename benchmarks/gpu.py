@@ -19,7 +19,8 @@ COMMANDS = [
 
 if __name__ == "__main__":
     # TF32 would round the float32 comparisons with diffusers.
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "HF_HUB_OFFLINE": "1", "NVIDIA_TF32_OVERRIDE": "0"}
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": path, "HF_HUB_OFFLINE": "1", "NVIDIA_TF32_OVERRIDE": "0"}
     deadline, failed = time.monotonic() + SECONDS, False
     for command in COMMANDS:
         left = max(deadline - time.monotonic(), 0)
