@@ -14,7 +14,8 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from fibo_model.checkpoint.folder import Defaults
+from fibo_model.checkpoint.variants import Defaults
+from fibo_model.devices import place
 from fibo_model.networks.transformer import Transformer, TransformerConfig, rope
 from fibo_model.pipeline import Pipeline
 from fibo_model.training.batches import Batch
@@ -46,7 +47,8 @@ def peak_bytes(int8):
     base = Transformer(TransformerConfig()).requires_grad_(False)
     torch.set_default_dtype(torch.float32)
     pipeline = Pipeline(base, None, None, None, DEVICE, torch.bfloat16, Defaults())
-    learner = Learner(pipeline, TrainConfig(base_8bit=int8), TEXT_TOKENS + 4096)
+    learner = Learner(pipeline, TrainConfig(base_8bit=int8))
+    place(learner.network.step_parameters(), DEVICE, torch.bfloat16, 0)
 
     def backward():
         latent = torch.zeros(1, 48, 64, 64, device=DEVICE)

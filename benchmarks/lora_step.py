@@ -12,7 +12,7 @@ from peft import LoraConfig
 from transformers import SmolLM3Config, SmolLM3ForCausalLM
 
 from fibo_model.checkpoint.components import build
-from fibo_model.checkpoint.folder import Defaults
+from fibo_model.checkpoint.variants import Defaults
 from fibo_model.networks.text_encoder import TextEncoder
 from fibo_model.pipeline import Pipeline
 from fibo_model.training.adapters import lora_pairs
@@ -73,7 +73,7 @@ if __name__ == "__main__":
     texts = text_seconds(args, share)
     ours, theirs = transformer_pair(args.blocks, args.dtype)
     pipeline = Pipeline(ours, None, None, None, DEVICE, args.dtype, Defaults())
-    learner = Learner(pipeline, TrainConfig(rank=RANK), TEXT_TOKENS + 4096)
+    learner = Learner(pipeline, TrainConfig(rank=RANK))
     theirs.add_adapter(LoraConfig(r=RANK, lora_alpha=RANK, target_modules=[*lora_pairs(learner.network)]))
     theirs.enable_gradient_checkpointing()
     optimizer = torch.optim.AdamW([p for p in theirs.parameters() if p.requires_grad])

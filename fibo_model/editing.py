@@ -56,14 +56,24 @@ def _fitted(mask: Image.Image, image: Image.Image) -> Image.Image:
     return mask.resize(image.size, Image.Resampling.BILINEAR)
 
 
-def references_from(images: Sequence[Image.Image], mask: Image.Image | None = None) -> list[Image.Image]:
-    """As the VAE is to encode them: each in its own shape, at most a megapixel, and grey under the mask."""
+def masked_references(images: Sequence[Image.Image], mask: Image.Image | None = None) -> list[Image.Image]:
+    """Checked, and grey under the mask."""
     if len(images) > MAX_REFERENCES:
         raise FiboError(f"There are {len(images)} reference images; the limit is {MAX_REFERENCES}.")
-    if mask:
-        if len(images) != 1:
-            raise FiboError(f"A mask goes with one reference image, and there are {len(images)}.")
-        images = [Image.composite(Image.new("RGB", images[0].size, GREY), images[0], _fitted(mask, images[0]))]
+    if not mask:
+        return [*images]
+    if len(images) != 1:
+        raise FiboError(f"A mask goes with one reference image, and there are {len(images)}.")
+    return [Image.composite(Image.new("RGB", images[0].size, GREY), images[0], _fitted(mask, images[0]))]
+
+
+def sized_references(images: Sequence[Image.Image], output: Size | None = None) -> list[Image.Image]:
+    """As the VAE is to encode them: each in its own shape, and at most a megapixel.
+
+    The first Fibo-Edit was trained on one reference of the output's size. Give `output` for that model.
+    """
+    if output and len(images) == 1:
+        return [images[0].resize(output, Image.Resampling.LANCZOS)]
     scales = (min(1, (MEGAPIXEL / (image.width * image.height)) ** 0.5) for image in images)
     return [i.resize(on_grid(i.width * s, i.height * s), Image.Resampling.LANCZOS) for i, s in zip(images, scales)]
 

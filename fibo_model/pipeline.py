@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +12,19 @@ from torch import Tensor
 from .caption import CaptionData, default_negative, encoder_text, to_wire, with_scores
 from .checkpoint.components import build, encoder_weights, transformer_json, transformer_weights, vae_weights
 from .checkpoint.files import read_stored
-from .checkpoint.folder import Defaults, defaults_of, model_folder, write_folder
+from .checkpoint.folder import model_folder, write_folder
 from .checkpoint.tokenizer import find_tokenizer
-from .devices import GIB, best_device, best_dtype, place
-from .errors import FiboError
+from .checkpoint.variants import Defaults, defaults_of
+from .denoising import denoise, initial_noise
+from .devices import best_device, best_dtype, place, require_finite
 from .images import to_image, to_tensor
 from .networks.compiling import compiled_blocks
-from .networks.memory import decode_bytes, sampling_bytes
+from .networks.memory import decode_bytes, projected_text_bytes, sampling_bytes
 from .networks.text_encoder import CaptionTokenizer, TextEncoder
 from .networks.tiling import tiled
-from .networks.transformer import Transformer, context_for
-from .networks.vae import CHANNELS, SCALE, Vae, denormalize, normalize
-from .schedule import check_size, shift_for, shifted
+from .networks.transformer import Transformer
+from .networks.vae import SCALE, Vae, denormalize, normalize
+from .schedule import check_size, sigmas_for
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,11 @@ class Sampling:
     def of(cls, defaults: Defaults, **changes: Any) -> "Sampling":
         return replace(cls(defaults.size, defaults.size, defaults.steps, defaults.cfg), **changes)
 
-    def for_caption(self, caption: CaptionData) -> "Sampling":
-        """With the negative as the encoder will get it."""
-        return replace(
-            self, negative=default_negative(caption) if self.negative is None else encoder_text(self.negative)
-        )
+    def for_caption(self, caption: CaptionData, edit: bool = False) -> "Sampling":
+        """With the negative as the encoder will get it. An edit has no default negative."""
+        if self.negative is not None:
+            return replace(self, negative=encoder_text(self.negative))
+        return replace(self, negative="" if edit else default_negative(caption))
 
 
 def load_encoder(folder: Path) -> tuple[TextEncoder, CaptionTokenizer]:
@@ -68,6 +68,7 @@ class Pipeline:
     dtype: torch.dtype
     defaults: Defaults
     compile: bool = False
+    places_weights: bool = True  # off where the caller has placed them for a job of its own
 
     @classmethod
     def load(cls, name: str | Path, dtype: torch.dtype | None = None, device: torch.device | None = None) -> "Pipeline":
@@ -112,48 +113,17 @@ class Pipeline:
     @torch.no_grad()
     def decode(self, latent: Tensor) -> Tensor:
         pixels = self._run_vae(self.vae.decode, denormalize(latent), 1)
-        if not pixels.isfinite().all():  # it would be saved as a black image
-            raise FiboError(
-                f"The image overflowed {str(self.dtype)[6:]}. Use float32, or check the model and its LoRAs."
-            )
+        require_finite(pixels, self.dtype)
         return pixels.add_(1).div_(2).clamp_(0, 1)
 
+    def make_room(self, tokens: int, text_tokens: int, pixels: int) -> None:
+        """Keep as much of the transformer on the device as an image of this size leaves room for."""
+        config = self.transformer.config
+        working = max(sampling_bytes(config, tokens, self.dtype), decode_bytes(self.vae.config, pixels, self.dtype))
+        working += projected_text_bytes(config, text_tokens, self.dtype)
+        place(self.transformer.step_parameters(), self.device, self.dtype, working)
+
     @torch.no_grad()
-    def sample(
-        self,
-        positive: str,
-        negative: str,
-        settings: Sampling,
-        on_step: Callable[[], object],
-        references: Sequence[Image] = (),
-    ) -> Tensor:
-        """Euler flow matching from two encoder texts to a normalised latent."""
-        network, steps, cfg = self.transformer, settings.steps, settings.cfg
-        width, height = settings.width // SCALE, settings.height // SCALE
-        prompts = [positive] if cfg == 1 else [positive, negative]
-        texts = [network.project_text(self.encode_text(prompt)[None]) for prompt in prompts]
-        clean = [self.encode_images(to_tensor(image)[None]).to(self.device, self.dtype) for image in references]
-        generator = torch.Generator().manual_seed(settings.seed)
-        x = torch.randn(1, CHANNELS, height, width, generator=generator).to(self.device)
-        compiled = compiled_blocks() if self.compile else None
-        contexts = [context_for(network.config, t[0].shape[1], x, clean)._replace(compiled=compiled) for t in texts]
-        sigmas = shifted(torch.arange(steps, -1, -1).double() / steps, shift_for(width * height)).float()
-        table = network.modulate(sigmas[:-1].to(self.device), self.dtype)
-        tokens = max(len(context.rope) for context in contexts)
-        decoding = decode_bytes(self.vae.config, settings.width * settings.height, self.dtype)
-        working = max(sampling_bytes(network.config, tokens, self.dtype), decoding)
-        place(network.step_parameters(), self.device, self.dtype, working + GIB)
-
-        for step, (sigma, following) in enumerate(pairwise(sigmas.tolist())):
-            modulations = [rows[step : step + 1] for rows in table]
-            velocity, *unguided = (
-                network.denoise(x.to(self.dtype), text, modulations, context, clean).float()
-                for text, context in zip(texts, contexts)
-            )
-            x = x + (following - sigma) * (torch.lerp(unguided[0], velocity, cfg) if unguided else velocity)
-            on_step()
-        return x.cpu()
-
     def generate(
         self,
         caption: CaptionData,
@@ -165,5 +135,22 @@ class Pipeline:
 
         `references` are for the Edit models, and their sides are multiples of 16.
         """
-        positive, negative = to_wire(with_scores(caption)), settings.for_caption(caption).negative or ""
-        return to_image(self.decode(self.sample(positive, negative, settings, on_step, references))[0])
+        prompts = [to_wire(with_scores(caption))]
+        if settings.cfg != 1:
+            prompts.append(settings.for_caption(caption, edit=bool(references)).negative or "")
+        rows, columns = settings.height // SCALE, settings.width // SCALE
+        if self.places_weights:
+            lengths = [len(self.tokenizer(prompt)) for prompt in prompts]
+            image_tokens = rows * columns + sum(image.width * image.height for image in references) // SCALE**2
+            self.make_room(image_tokens + max(lengths), sum(lengths), settings.width * settings.height)
+        latent = denoise(
+            self.transformer,
+            noise=initial_noise(rows, columns, settings.seed).to(self.device),
+            texts=[self.transformer.project_text(self.encode_text(prompt)[None]) for prompt in prompts],
+            sigmas=sigmas_for(settings.steps, rows * columns, self.defaults.scheduler),
+            cfg=settings.cfg,
+            references=[self.encode_images(to_tensor(each)[None]).to(self.device, self.dtype) for each in references],
+            compiled=compiled_blocks() if self.compile else None,
+            on_step=on_step,
+        )
+        return to_image(self.decode(latent.cpu())[0])

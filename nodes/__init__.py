@@ -4,6 +4,7 @@ from comfy_api.latest import ComfyExtension, io
 
 from . import caption_files, captions, conditioning, datasets, editor, evaluation, expanders, loaders, sweeps, training
 from .folders import register_folders
+from .native.internals import check_features
 from .routes import register_routes
 from .voting import register_voting
 from .web_files import register_files
@@ -11,6 +12,7 @@ from .web_files import register_files
 
 class FiboExtension(ComfyExtension):
     async def on_load(self) -> None:
+        check_features()
         register_folders()
         register_routes()
         register_voting()

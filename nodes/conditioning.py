@@ -1,5 +1,6 @@
 """From a caption and a size to a sampler's inputs."""
 
+from functools import lru_cache
 from typing import Any
 
 import comfy.model_management
@@ -18,7 +19,7 @@ from ..fibo_model.caption import (
     to_wire,
 )
 from ..fibo_model.caption import default_negative as negative_for
-from ..fibo_model.editing import MAX_REFERENCES, edit_size, references_from
+from ..fibo_model.editing import MAX_REFERENCES, edit_size, masked_references, sized_references
 from ..fibo_model.errors import FiboError
 from ..fibo_model.image_files import upright_rgb
 from ..fibo_model.images import to_image
@@ -27,12 +28,13 @@ from ..fibo_model.schedule import MAX_SIDE, TRAINED_SIZES, check_size
 from .common import as_batch, as_images, caption_output, schema, status
 from .folders import choose
 from .native.clip import tokenizer_of
+from .native.sampling import ENCODE_REFERENCE
 
 CUSTOM, MAX_BATCH = "custom", 64
 SIZES: dict[str, tuple[int, int] | None] = {f"{w}x{h}": (w, h) for w, h in TRAINED_SIZES} | {CUSTOM: None}
 
 
-def _negative_inputs() -> list[Any]:
+def _negative_inputs(default_tip: str) -> list[Any]:
     return [
         io.String.Input(
             "negative",
@@ -45,7 +47,7 @@ def _negative_inputs() -> list[Any]:
             default=True,
             optional=True,
             advanced=True,
-            tooltip="With an empty negative, steer photographs away from illustration, as Bria does.",
+            tooltip=default_tip,
         ),
         io.Combo.Input(
             "quality",
@@ -94,7 +96,7 @@ class FiboTextEncode(io.ComfyNode):
                     placeholder="A JSON caption, or plain text",
                     tooltip="A JSON caption in any layout. Plain text becomes short_description.",
                 ),
-                *_negative_inputs(),
+                *_negative_inputs("With an empty negative, steer photographs away from illustration, as Bria does."),
             ],
             outputs=[
                 *_outputs(),
@@ -133,7 +135,7 @@ class FiboEditEncode(io.ComfyNode):
                 ),
                 *(io.Image.Input(f"image_{n}", optional=True, tooltip=more) for n in range(2, MAX_REFERENCES + 1)),
                 io.Mask.Input("mask", optional=True, tooltip="The area to redraw, when there is one reference."),
-                *_negative_inputs(),
+                *_negative_inputs("Has no effect here: the default negative of an edit is empty."),
             ],
             outputs=[
                 *_outputs(),
@@ -154,16 +156,23 @@ class FiboEditEncode(io.ComfyNode):
         quality: str = LEVELS[-1],
         **more: Any,
     ) -> io.NodeOutput:
-        data = edit_caption(caption, quality)
+        data = edit_caption(caption, quality, masked=mask is not None)
         if mask is not None and mask.numel() != mask.shape[-2] * mask.shape[-1]:
             raise FiboError("This is a batch of masks. An edit takes one.")
         images = [
             *map(upright_rgb, as_images([image, *(more[name] for name in sorted(more) if more[name] is not None)]))
         ]
         area = None if mask is None else to_image(mask.reshape(1, *mask.shape[-2:]).expand(3, -1, -1)).convert("L")
-        latents = [vae.encode(as_batch(reference)) for reference in references_from(images, area)]
-        conditions, wire, count = _encode(clip, data, negative, default_negative)
-        conditions = [conditioning_set_values(each, {"reference_latents": latents}) for each in conditions]
+        references = masked_references(images, area)
+
+        @lru_cache(maxsize=1)
+        def encode_at(size: tuple[int, int]) -> torch.Tensor:
+            return vae.encode(as_batch(*sized_references(references, size)))
+
+        latents = [vae.encode(as_batch(reference)) for reference in sized_references(references)]
+        values = {"reference_latents": latents, ENCODE_REFERENCE: encode_at}
+        conditions, wire, count = _encode(clip, data, negative, default_negative=False)
+        conditions = [conditioning_set_values(each, values) for each in conditions]
         width, height = edit_size(images[0].size)
         summary = f"{width}x{height}; references: {len(images)}; {count:,} of {MAX_TOKENS:,} tokens"
         return io.NodeOutput(*conditions, wire, _empty(width, height, 1), ui=status(summary, *notes(data)))

@@ -11,7 +11,8 @@ import folder_paths
 
 from ..fibo_model.caption.files import SUFFIXES as CAPTION_SUFFIXES
 from ..fibo_model.checkpoint.files import SUFFIXES
-from ..fibo_model.checkpoint.folder import DEMO, DEMO_FOLDER, INDEX
+from ..fibo_model.checkpoint.folder import DEMO, DEMO_FOLDER
+from ..fibo_model.checkpoint.variants import INDEX
 from ..fibo_model.errors import FiboError
 
 T = TypeVar("T")

@@ -1,20 +1,38 @@
 """Loading and downloading models."""
 
+from typing import Any
+
 import comfy.model_management
+import torch
 from comfy.utils import ProgressBar
 from comfy_api.latest import io
 
 from ..fibo_model.checkpoint.download import SOURCES, download
-from ..fibo_model.checkpoint.folder import DEMO, DEMO_NOTE, defaults_of, model_folder
+from ..fibo_model.checkpoint.folder import DEMO, DEMO_FOLDER, DEMO_NOTE, model_folder
+from ..fibo_model.checkpoint.variants import ASSUMED_NOTE
+from ..fibo_model.devices import NO_BFLOAT16
 from .common import schema, show_status, status
 from .folders import choose, component_sources, download_folder, model_folders
 from .native.clip import load_clip
 from .native.model import load_model
 from .native.vae import load_vae
+from .native.weights import would_gain_from_float16
 
 MODEL_TIP = "The transformer, for a sampler."
 CLIP_TIP = "The SmolLM3 text encoder, for FIBO Text Encode."
 VAE_TIP = "The Wan 2.2 VAE for still images, for VAE Decode and VAE Encode."
+
+
+def _advice(model: Any, is_demo: bool) -> list[str]:
+    defaults, device = model.model.defaults, model.load_device
+    if is_demo:
+        return [DEMO_NOTE]
+    lines = [f"Sample with euler and simple, {defaults.steps} steps, CFG {defaults.cfg:g}."]
+    if defaults.assumed:
+        lines.append(ASSUMED_NOTE)
+    if model.model.get_dtype_inference() == torch.float32 and would_gain_from_float16(device):
+        lines.append(NO_BFLOAT16.format(flag="--fp16-unet"))
+    return lines
 
 
 class FiboLoader(io.ComfyNode):
@@ -36,14 +54,8 @@ class FiboLoader(io.ComfyNode):
     @classmethod
     def execute(cls, model: str) -> io.NodeOutput:
         folder = model_folder(choose(model_folders(), model))
-        defaults = defaults_of(folder)
-        advice = (
-            DEMO_NOTE
-            if model == DEMO
-            else f"Sample with euler and simple, {defaults.steps} steps, CFG {defaults.cfg:g}."
-        )
         parts = load_model(folder / "transformer"), load_clip(folder / "text_encoder"), load_vae(folder / "vae")
-        return io.NodeOutput(*parts, ui=status(advice))
+        return io.NodeOutput(*parts, ui=status(*_advice(parts[0], is_demo=model == DEMO)))
 
 
 def _file_input(name: str, kind: str, component: str) -> io.Combo.Input:
@@ -65,7 +77,9 @@ class FiboDiffusionModelLoader(io.ComfyNode):
 
     @classmethod
     def execute(cls, unet_name: str) -> io.NodeOutput:
-        return io.NodeOutput(load_model(choose(component_sources("diffusion_models", "transformer"), unet_name)))
+        path = choose(component_sources("diffusion_models", "transformer"), unet_name)
+        model = load_model(path)
+        return io.NodeOutput(model, ui=status(*_advice(model, is_demo=path.parent == DEMO_FOLDER)))
 
 
 class FiboTextEncoderLoader(io.ComfyNode):
@@ -117,7 +131,7 @@ class FiboDownload(io.ComfyNode):
         bar, shown = ProgressBar(1), [""]
 
         def progress(done: int, total: int) -> None:
-            if (text := f"{done / 1e9:.2f} of {total / 1e9:.2f} GB") != shown[0]:
+            if total and (text := f"{done / 1e9:.2f} of {total / 1e9:.2f} GB") != shown[0]:
                 shown[0] = text
                 show_status(cls.hidden.unique_id, text)
                 bar.update_absolute(done, total, None)

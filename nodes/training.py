@@ -7,12 +7,12 @@ from statistics import fmean
 from typing import Any
 
 import comfy.model_management as management
-import comfy.sd
 import comfy.utils
 import torch
 from comfy_api.latest import io, ui
 from PIL.Image import Image
 
+from ..fibo_model.checkpoint.lora import read_lora
 from ..fibo_model.image_files import read_image
 from ..fibo_model.training.chart import progress_picture
 from ..fibo_model.training.config import TrainConfig
@@ -22,6 +22,7 @@ from .common import as_batch, helper_input, schema, show_status, status
 from .datasets import DatasetType
 from .folders import NONE, choose, helper_models, output_folder
 from .native.model import load_model
+from .native.patcher import with_lora
 from .native.pipeline import plain_pipeline
 from .settings import widgets
 
@@ -117,8 +118,7 @@ class FiboTrain(io.ComfyNode):
             raise management.InterruptProcessingException
 
         if config.trains_lora:
-            lora = comfy.utils.load_torch_file(str(result.path))
-            trained, _ = comfy.sd.load_lora_for_models(model, None, lora, 1.0, 0.0)
+            trained = with_lora(model, read_lora(result.path))
         else:
             trained = load_model(result.path / "transformer")
         samples = [read_image(path) for path in result.samples[-MOST_SAMPLES:]]

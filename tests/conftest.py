@@ -16,6 +16,7 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--full-size", metavar="DIR", help="run the full-size test on this model, made first if absent")
+    parser.addoption("--real-card", action="store_true", help="run tests/card on this machine's GPU")
 
 
 @pytest.fixture(scope="session")

@@ -75,9 +75,12 @@ def require_instruction(caption: CaptionData) -> None:
         )
 
 
-def edit_caption(text: str, level: str = LEVELS[-1]) -> CaptionData:
-    """The caption to edit with. Plain text is its instruction."""
+def edit_caption(text: str, level: str = LEVELS[-1], masked: bool = False) -> CaptionData:
+    """The caption to edit with. Plain text is its instruction, which under a mask must name the masked area."""
     require_instruction(caption := read_caption(text, "edit_instruction"))
+    instruction = str(caption["edit_instruction"])
+    if masked and not re.search(r"masked\s+area", instruction, re.IGNORECASE):
+        caption["edit_instruction"] = f"In the masked area: {instruction.strip()}"
     return with_scores(caption, level)
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from ..errors import FiboError
-from ..networks.host import TORCH, Host, replace_layers
+from ..networks.host import TORCH, Host
 from ..networks.text_encoder import TextEncoder
 from ..networks.transformer import Transformer, TransformerConfig
 from ..networks.vae import CHANNELS, LATENT_MEAN, LATENT_STD, Vae, VaeConfig
@@ -179,7 +179,10 @@ def build(network: Callable[[Config, Host], Network], config: Config, tensors: T
     """A frozen network that uses these very tensors."""
     with torch.device("meta"):
         module = network(config, host)
-        quantized = {module.get_submodule(name) for name in quantized_layers(tensors)}
-        replace_layers(module, lambda _, layer: host.quantized_layer(layer) if layer in quantized else None)
+        for name in quantized_layers(tensors):
+            # A host's layer may have no bias until it is loaded, so the file must say.
+            layer = host.quantized_layer(module.get_submodule(name), bias=f"{name}.bias" in tensors)
+            parent, _, attribute = name.rpartition(".")
+            setattr(module.get_submodule(parent), attribute, layer)
     module.requires_grad_(False).eval().load_state_dict(tensors, assign=True)
     return module

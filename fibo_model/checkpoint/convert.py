@@ -11,6 +11,7 @@ from .files import CONFIG_KEY, Tensors, read_stored, text_tensor, write_tensors
 from .folder import COMPONENTS
 from .quantized import quantize, quantized_layers
 from .tokenizer import find_tokenizer
+from .variants import DEFAULTS_KEY, SCHEDULER_KEY, defaults_of
 
 SUBFOLDERS = ("diffusion_models", "text_encoders", "vae")  # ComfyUI's, for each component
 # Attention and MLPs inside blocks. The rest is spared: embeddings, modulation, text projections, norms and the output.
@@ -35,6 +36,10 @@ def convert(folder: Path, name: str, out: Path, kind: str | None = None, activat
         raise FiboError(f"{targets[0]} and the other two files exist already. Remove them or choose another folder.")
     transformer, encoder, vae = (read_stored(folder / part) for part in COMPONENTS)
     transformer_weights(transformer)
+    defaults = defaults_of(folder)
+    transformer.config[SCHEDULER_KEY] = defaults.scheduler.model_dump()
+    if not defaults.assumed:  # else the file's name may yet tell
+        transformer.config[DEFAULTS_KEY] = defaults.as_json()
     vae_weights(vae)
     config, encoder.tensors = encoder_weights(encoder)
     if kind and quantized_layers(transformer.tensors | encoder.tensors):

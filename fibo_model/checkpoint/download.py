@@ -4,22 +4,28 @@ huggingface_hub finds the files and the login. The bytes are fetched here, becau
 """
 
 import hashlib
+import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from threading import Thread
+from typing import TypeVar
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
 from ..errors import FiboError
 from ..storage import commit
-from .folder import COMPONENTS, INDEX, UNFINISHED, VARIANTS
+from .folder import COMPONENTS, UNFINISHED
 from .tokenizer import SMOLLM3_REPOSITORY
+from .variants import INDEX, VARIANTS
 
-CHUNK, TIMEOUT, ATTEMPTS = 1 << 20, 60, 3
+T = TypeVar("T")
+CHUNK, TIMEOUT, ATTEMPTS, POLL_SECONDS = 1 << 20, 60, 3, 0.2
 DATA = ("*.json", "*.safetensors", "*.txt", "*.jinja")  # never code or pickles
 
 
@@ -43,7 +49,21 @@ SOURCES = {
 Progress = Callable[[int, int], object]  # bytes done and in all; it may raise to stop the download
 
 
-def _remote_files(source: Source) -> dict[str, Any]:
+@dataclass(frozen=True)
+class RemoteFile:
+    url: str  # on the hub, at one commit
+    size: int
+    etag: str
+
+
+def _remote_file(url: str) -> RemoteFile:
+    from huggingface_hub import get_hf_file_metadata
+
+    found = get_hf_file_metadata(url)
+    return RemoteFile(url, found.size or 0, found.etag or "")
+
+
+def _remote_files(source: Source) -> dict[str, RemoteFile]:
     import huggingface_hub as hub
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
@@ -53,7 +73,7 @@ def _remote_files(source: Source) -> dict[str, Any]:
         names = [f.rfilename for f in info.siblings or () if any(fnmatch(f.rfilename, p) for p in source.patterns)]
         inside = [name for name in names if ".." not in name and not PureWindowsPath(name).anchor]
         urls = {name: hub.hf_hub_url(source.repository, name, revision=info.sha) for name in inside}
-        files = {name: hub.get_hf_file_metadata(url) for name, url in urls.items()}
+        files = {name: _remote_file(url) for name, url in urls.items()}
     except (GatedRepoError, RepositoryNotFoundError):
         raise FiboError(
             f"{source.repository} is gated. Accept its licence at {page}, log in with `hf auth login` "
@@ -66,33 +86,67 @@ def _remote_files(source: Source) -> dict[str, Any]:
     return files
 
 
-def _append(remote: Any, partial: Path, advance: Callable[[int], object]) -> None:
-    from huggingface_hub import constants, get_token
+def _chunks(remote: RemoteFile, start: int) -> Iterator[tuple[int, bytes]]:
+    """Each with its place in the file. Asking the hub anew gives a newly signed address on its file server."""
+    from huggingface_hub import constants, get_hf_file_metadata, get_token
 
-    have = partial.stat().st_size
-    request = Request(remote.location, headers={"Range": f"bytes={have}-"} if have else {})
-    if (token := get_token()) and urlsplit(remote.location).netloc == urlsplit(constants.ENDPOINT).netloc:
+    try:
+        location = get_hf_file_metadata(remote.url).location
+    except Exception as error:  # its HTTP library, and so its errors, differ between versions
+        raise ConnectionError(" ".join(str(error).split())) from None
+    request = Request(location, headers={"Range": f"bytes={start}-"} if start else {})
+    if (token := get_token()) and urlsplit(location).netloc == urlsplit(constants.ENDPOINT).netloc:
         request.add_unredirected_header("Authorization", f"Bearer {token}")
-    with urlopen(request, timeout=TIMEOUT) as reply, partial.open("ab" if reply.status == 206 else "wb") as file:
+    with urlopen(request, timeout=TIMEOUT) as reply:
+        offset = start if reply.status == HTTPStatus.PARTIAL_CONTENT else 0
         while chunk := reply.read(CHUNK):
+            yield offset, chunk
+            offset += len(chunk)
+
+
+def _in_background(items: Iterator[T], waiting: Callable[[], object]) -> Iterator[T]:
+    """Each item comes from a thread, so that `waiting` can stop the download while the network is silent."""
+    while True:
+        answer: Future[T | None] = Future()
+        Thread(target=_answer, args=(answer, items), daemon=True).start()
+        while not wait([answer], POLL_SECONDS).done:
+            waiting()
+        if (item := answer.result()) is None:
+            return
+        yield item
+
+
+def _answer(answer: Future[T | None], items: Iterator[T]) -> None:
+    try:
+        answer.set_result(next(items, None))
+    except Exception as error:
+        answer.set_exception(error)
+
+
+def _append(remote: RemoteFile, partial: Path, advance: Callable[[int], object]) -> None:
+    with partial.open("rb+") as file:
+        start = file.seek(0, os.SEEK_END)
+        for offset, chunk in _in_background(_chunks(remote, start), waiting=lambda: advance(file.tell())):
+            file.seek(offset)
             file.write(chunk)
             advance(file.tell())
 
 
-def _sha256(path: Path) -> str:
+def _sha256(path: Path, waiting: Callable[[], object]) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while chunk := file.read(CHUNK):
             digest.update(chunk)
+            waiting()
     return digest.hexdigest()
 
 
-def _partial(target: Path, remote: Any) -> Path:
+def _partial(target: Path, remote: RemoteFile) -> Path:
     """Named after the version, so that parts of two are never joined."""
-    return target.with_name(f"{target.name}.{hashlib.sha256(str(remote.etag).encode()).hexdigest()[:8]}.partial")
+    return target.with_name(f"{target.name}.{hashlib.sha256(remote.etag.encode()).hexdigest()[:8]}.partial")
 
 
-def _fetch(remote: Any, target: Path, advance: Callable[[int], object]) -> None:
+def _fetch(remote: RemoteFile, target: Path, advance: Callable[[int], object]) -> None:
     partial, reason, failures = _partial(target, remote), "the connection closed early", 0
     partial.parent.mkdir(parents=True, exist_ok=True)
     partial.touch()
@@ -104,7 +158,7 @@ def _fetch(remote: Any, target: Path, advance: Callable[[int], object]) -> None:
         except (OSError, HTTPException) as error:
             reason = str(error)
         failures = 0 if partial.stat().st_size > had else failures + 1
-    if had != remote.size or (len(remote.etag or "") == 64 and _sha256(partial) != remote.etag):
+    if had != remote.size or (len(remote.etag) == 64 and _sha256(partial, lambda: advance(had)) != remote.etag):
         partial.unlink()
         raise FiboError(f"{target.name} arrived damaged and was discarded. Start the download again.")
     commit(partial, target)
@@ -114,7 +168,8 @@ def download(name: str, models: Path, progress: Progress) -> Path:
     """Fetch what `models/name` lacks of that model, and return the folder."""
     if name not in SOURCES:
         raise FiboError(f"There is no model {name!r} to download. Choose from {', '.join(SOURCES)}.")
-    folder, files = models / name, _remote_files(SOURCES[name])
+    folder = models / name
+    [files] = _in_background(map(_remote_files, [SOURCES[name]]), waiting=lambda: progress(0, 0))
 
     def size(path: Path) -> int:
         return path.stat().st_size if path.exists() else -1

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
@@ -20,7 +20,8 @@ Tensors = dict[str, Tensor]
 Reader = Callable[[str], Tensors]
 SUFFIXES = (".safetensors", ".sft")
 CONFIG_KEY = "fibo_config"  # where a single file's metadata keeps its folder's config.json
-MAX_JSON = 10_000_000  # bytes
+MAX_JSON, MAX_HEADER = 10_000_000, 100_000_000  # bytes
+METADATA = "__metadata__"
 # transformers takes a repository's name for an implementation, and would fetch and run it.
 REMOTE_KERNEL = re.compile(r'_implementation\w*": (\{[^}]*|"[^"]*)/')
 
@@ -50,34 +51,38 @@ def parse_config(text: str, path: Path) -> dict[str, Any]:
     return value
 
 
-def read_metadata(path: Path) -> dict[str, str]:
-    """A safetensors file's metadata. Fails with the reason if the file is not a whole one."""
+def read_header(path: Path) -> dict[str, Any]:
+    """A safetensors file's header. Fails with the reason if the file is not a whole one.
+
+    safetensors' own reader would map the whole file copy-on-write, which Windows charges to the paging file.
+    """
     if not path.is_file():
         raise FiboError(f"{path} is missing; a .safetensors file was expected.")
-    try:
-        with safe_open(path, "pt") as file:
-            return file.metadata() or {}
-    except SafetensorError:
-        raise FiboError(f"{path} {_damage(path)}.") from None
-
-
-def _damage(path: Path) -> str:
     size = path.stat().st_size
     with path.open("rb") as file:
         start = file.read(9)
         if start.startswith(b"version "):
-            return "is a Git LFS pointer, not the weights"
-        if size > 8 and start[8:] != b"{":
-            return "is not a safetensors file, the only kind of weights that this loads"
-        file.seek(8)
+            raise FiboError(f"{path} is a Git LFS pointer, not the weights.")
         length = int.from_bytes(start[:8], "little")
-        try:
-            header = json.loads(file.read(min(length, size)))
-            expected = 8 + length + max(entry.get("data_offsets", (0, 0))[1] for entry in header.values())
-        except ValueError:
-            return f"is cut short: its {size:,} bytes don't hold a whole header. Download it again"
-    fault = "cut short" if size < expected else "damaged"
-    return f"is {fault}: it has {size:,} bytes, and {expected:,} were expected. Download it again"
+        if size > 8 and (start[8:] != b"{" or length > MAX_HEADER):
+            raise FiboError(f"{path} is not a safetensors file, the only kind of weights that this loads.")
+        if size < max(8 + length, 9):
+            raise FiboError(f"{path} is cut short: its {size:,} bytes don't hold a whole header. Download it again.")
+        text = start[8:] + file.read(max(length - 1, 0))
+    try:
+        header = json.loads(text)
+        ends = [entry["data_offsets"][1] for name, entry in header.items() if name != METADATA]
+        expected = 8 + length + max(ends, default=0)
+    except (ValueError, TypeError, LookupError, RecursionError):
+        raise FiboError(f"{path} is damaged: its header can't be read. Download it again.") from None
+    if size != expected:
+        fault = "cut short" if size < expected else "damaged"
+        raise FiboError(f"{path} is {fault}: it has {size:,} bytes, and {expected:,} were expected. Download it again.")
+    return header
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    return read_header(path).get(METADATA) or {}
 
 
 def _weight_files(folder: Path) -> list[Path]:
@@ -89,14 +94,27 @@ def _weight_files(folder: Path) -> list[Path]:
     return [file for file in files if "-of-" in file.name] or [min(files, key=lambda file: len(file.name))]
 
 
-def read_stored(path: Path, reader: Reader = load_file) -> Stored:
-    """A single file, or a component's folder with its config.json."""
+def whole_files(path: Path) -> list[Path]:
+    """A single file, or those of a component's folder. One that is missing or cut short is named."""
     if not path.exists():
         raise FiboError(f"{path} is missing; a .safetensors file or a folder of them was expected.")
     files = _weight_files(path) if path.is_dir() else [path]
-    metadata = [read_metadata(file) for file in files]
-    config = read_json(path / "config.json") if path.is_dir() else parse_config(metadata[0].get(CONFIG_KEY, "{}"), path)
-    return Stored(path, {name: tensor for file in files for name, tensor in reader(str(file)).items()}, config)
+    for file in files:
+        read_header(file)
+    return files
+
+
+def read_stored(path: Path, reader: Reader = load_file) -> Stored:
+    """A single file, or a component's folder with its config.json."""
+    tensors: Tensors = {}
+    for file in whole_files(path):
+        try:
+            tensors |= reader(str(file))
+        except SafetensorError as error:
+            raise FiboError(f"{file} is damaged ({error}). Download it again.") from None
+    if path.is_dir():
+        return Stored(path, tensors, read_json(path / "config.json"))
+    return Stored(path, tensors, parse_config(read_metadata(path).get(CONFIG_KEY, "{}"), path))
 
 
 def write_tensors(path: Path, tensors: Tensors, metadata: dict[str, str] | None = None) -> None:

@@ -1,43 +1,22 @@
 """A whole model in the published layout."""
 
 import json
-from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ..errors import FiboError
+from . import scheduler
 from .files import Tensors, read_json, write_tensors
+from .variants import DEFAULTS_KEY, INDEX, Defaults
 
 DEMO = "demo"
 DEMO_NOTE = "This is the demo model, not FIBO. It draws simple shapes at 256x256, in 8 steps at CFG 1."
 DEMO_FOLDER = Path(__file__).parents[1] / "demo" / "model"
-INDEX = "model_index.json"
-DEFAULTS_KEY = "_fibo_defaults"
 FIBO_2 = "Fibo 2.0, another architecture, which newer ComfyUI runs with its own loaders"
 COMPONENTS = ("transformer", "text_encoder", "vae")
 UNFINISHED = "download-unfinished"  # a file that marks a folder until its last file has arrived
-
-
-@dataclass(frozen=True)
-class Defaults:
-    """How a model is meant to be sampled."""
-
-    steps: int = 50
-    cfg: float = 5.0
-    size: int = 1024
-
-
-# Bria's image models, by their names under huggingface.co/briaai.
-VARIANTS = {
-    "FIBO": Defaults(),
-    "Fibo-lite": Defaults(8, 1.0),
-    "Fibo-1.5": Defaults(6, 1.0),
-    "Fibo-Edit": Defaults(),
-    "Fibo-Edit-1.5-base": Defaults(30),
-    "Fibo-Edit-1.5-turbo": Defaults(4, 1.0),
-}
 
 
 def require_finished(folder: Path) -> None:
@@ -57,15 +36,6 @@ def model_folder(name: str | Path) -> Path:
     return folder
 
 
-def defaults_of(folder: Path) -> Defaults:
-    """Those that the index states, or else those of the variant that the folder is named after."""
-    if stated := read_json(folder / INDEX).get(DEFAULTS_KEY):
-        return Defaults(**{field.name: stated[field.name] for field in fields(Defaults)})
-    folder = folder.resolve()
-    name = (folder.parents[1] if folder.parent.name == "snapshots" else folder).name.lower()  # Hugging Face's cache
-    return VARIANTS[max((variant for variant in VARIANTS if variant.lower() in name), key=len, default="FIBO")]
-
-
 def write_folder(
     folder: Path,
     components: dict[str, tuple[dict[str, Any], Tensors]],
@@ -82,5 +52,7 @@ def write_folder(
         (partial / name / "config.json").write_text(json.dumps(config, indent=1))
     (partial / "tokenizer").mkdir(exist_ok=True)
     (partial / "tokenizer" / "tokenizer.json").write_text(tokenizer, encoding="utf-8")
-    (partial / INDEX).write_text(json.dumps({DEFAULTS_KEY: asdict(defaults)}, indent=1))
+    (partial / scheduler.FILE).parent.mkdir(exist_ok=True)
+    (partial / scheduler.FILE).write_text(defaults.scheduler.model_dump_json(indent=1))
+    (partial / INDEX).write_text(json.dumps({DEFAULTS_KEY: defaults.as_json()}, indent=1))
     partial.rename(folder)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ..errors import FiboError
-from .files import read_stored
+from .files import read_json, whole_files
 from .folder import require_finished
 
 LOCAL = {"local_files_only": True, "trust_remote_code": False}
@@ -16,7 +16,8 @@ def load_pretrained(model_class: Any, folder: Path, dtype: torch.dtype = torch.f
     from transformers import __version__
 
     require_finished(folder)
-    read_stored(folder)  # names a missing or cut-short file
+    whole_files(folder)
+    read_json(folder / "config.json")  # refuses one that names code to fetch
     precision = {"torch_dtype" if __version__.startswith("4.") else "dtype": dtype}
     model, found = model_class.from_pretrained(
         folder, **LOCAL, **precision, use_safetensors=True, ignore_mismatched_sizes=True, output_loading_info=True

@@ -4,11 +4,13 @@ import argparse
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from ..errors import FiboError
+from .comfyui import locate_lora
 
 MODEL_HELP = "a model folder, the name of one in ComfyUI's models/fibo, or demo (a small model that is not FIBO)"
+LORA_HELP = "a LoRA's file, a peft folder, or a name in ComfyUI's models/loras; repeatable"
 EDIT_HELP = "write a caption for the Edit models, with an edit_instruction"
 VLM_HELP = (
     "an endpoint's name; or a chat model, a VLM or FIBO itself, as a folder or by its name in ComfyUI's models/fibo "
@@ -27,6 +29,21 @@ def size(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2] or match[1])
 
 
+class LoraChoice(NamedTuple):
+    path: Path
+    strength: float
+
+    def __str__(self) -> str:
+        return self.path.name if self.strength == 1 else f"{self.path.name}:{self.strength:g}"
+
+
+def lora(text: str) -> LoraChoice:
+    match = re.fullmatch(r"(.+):(-?(?:\d+\.?\d*|\.\d+))", text)
+    if match and not Path(text).exists():
+        return LoraChoice(locate_lora(match[1]), float(match[2]))
+    return LoraChoice(locate_lora(text), 1.0)
+
+
 def within(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not low <= (value := kind(text)) <= high:
@@ -39,9 +56,7 @@ def within(kind: Callable[[str], float], low: float, high: float) -> Callable[[s
 def add_model(command: argparse.ArgumentParser) -> None:
     command.add_argument("--model", required=True, metavar="DIR|demo", help=MODEL_HELP)
     command.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="default: bfloat16 on a GPU")
-    command.add_argument(
-        "--lora", type=Path, action="append", default=[], metavar="FILE", help="apply first; repeatable"
-    )
+    command.add_argument("--lora", type=lora, action="append", default=[], metavar="FILE[:STRENGTH]", help=LORA_HELP)
 
 
 def add_sampling(command: argparse.ArgumentParser) -> None:

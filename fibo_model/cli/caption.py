@@ -20,11 +20,13 @@ def text_from(argument: str, or_text: bool) -> str:
     return argument if or_text and not names_a_file else read_caption_text(Path(argument))
 
 
-def caption_from(argument: str, or_text: bool = False, settings: Sequence[str] = (), edit: bool = False) -> CaptionData:
+def caption_from(
+    argument: str, or_text: bool = False, settings: Sequence[str] = (), edit: bool = False, masked: bool = False
+) -> CaptionData:
     text = text_from(argument, or_text)
     for setting in settings:
         text = json.dumps(set_attribute(tidy(read_caption(text)), *split_setting(setting)))
-    caption, remarks = read_to_generate(to_wire(edit_caption(text)) if edit else text)
+    caption, remarks = read_to_generate(to_wire(edit_caption(text, masked=masked)) if edit else text)
     for remark in remarks:
         print(f"note: {remark}", file=sys.stderr)
     return caption

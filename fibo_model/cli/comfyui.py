@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+from ..caption import read_text
 from ..errors import FiboError
 
 
@@ -38,11 +39,47 @@ def models_folder() -> Path:
     raise FiboError("ComfyUI was not found. Set COMFYUI_PATH to its folder, or give --out.")
 
 
+def _extra_folders(root: Path, kind: str) -> list[Path]:
+    """Those in extra_model_paths.yaml, in ComfyUI's order."""
+    import yaml
+
+    file, folders = root / "extra_model_paths.yaml", list[Path]()
+    if not file.is_file():
+        return []
+    try:
+        for section in filter(None, (yaml.safe_load(read_text(file)) or {}).values()):
+            base = root / Path(os.path.expandvars(section.get("base_path", ""))).expanduser()
+            for line in filter(None, section.get(kind, "").split("\n")):
+                folders.insert(0 if section.get("is_default") else len(folders), base / line)
+    except (yaml.YAMLError, AttributeError, TypeError) as error:
+        raise FiboError(f"{file} is not in the form of ComfyUI's example: {' '.join(str(error).split())}") from None
+    return folders
+
+
+def model_folders(kind: str) -> list[Path]:
+    """Where ComfyUI looks for a kind of model, such as `loras`."""
+    root = find_comfyui()
+    return [*_extra_folders(root, kind), root / "models" / kind, root / "output" / kind] if root else []
+
+
+def download_folder() -> Path:
+    return [*_extra_folders(models_folder().parent, "fibo"), models_folder() / "fibo"][0]
+
+
+def _locate(name: str, *kinds: str) -> Path:
+    """A name that is no path here may be that of something in ComfyUI's folders."""
+    if Path(name).exists():
+        return Path(name)
+    candidates = (folder / name for kind in kinds for folder in model_folders(kind))
+    return next(filter(Path.exists, candidates), Path(name))
+
+
 def locate_model(name: str) -> str | Path:
-    """A name that is no path here may be that of a download."""
-    if name != "demo" and not Path(name).exists() and (root := find_comfyui()):
-        return next(filter(Path.is_dir, (root / "models" / kind / name for kind in ("fibo", "LLM"))), name)
-    return name
+    return name if name == "demo" else _locate(name, "fibo", "diffusers", "LLM")
+
+
+def locate_lora(name: str) -> Path:
+    return _locate(name, "loras")
 
 
 def local_model(name: str) -> Path | None:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from tqdm import tqdm
 
 from ..checkpoint.download import SOURCES, download
-from .comfyui import models_folder
+from .comfyui import download_folder
 
 
 def run(args: Namespace) -> None:
@@ -16,5 +16,5 @@ def run(args: Namespace) -> None:
             bar.total = total
             bar.update(done - bar.n)
 
-        folder = download(name, args.out or models_folder() / "fibo", show)
+        folder = download(name, args.out or download_folder(), show)
     print(folder)

@@ -1,5 +1,6 @@
 """`fibo generate`."""
 
+import sys
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -12,18 +13,20 @@ from .caption import caption_from
 
 
 def run(args: Namespace) -> None:
-    caption = caption_from(args.caption, or_text=True, edit=bool(args.image))
+    caption = caption_from(args.caption, or_text=True, edit=bool(args.image), masked=bool(args.mask))
     if (args.mask and not args.image) or (args.keep_unmasked and not args.mask):
         raise FiboError("--mask needs --image, and --keep-unmasked needs --mask.")
     if args.out.suffix.lower() != ".png" or args.out.is_dir():
         raise FiboError(f"--out must name a .png file; got {args.out}.")
     args.out.parent.mkdir(parents=True, exist_ok=True)
 
+    from ..checkpoint.variants import ASSUMED_NOTE
     from ..editing import (  # these import torch
         edit_size,
         into_original,
+        masked_references,
         read_mask,
-        references_from,
+        sized_references,
     )
     from ..image_files import read_image
     from ..images import save_png
@@ -36,20 +39,24 @@ def run(args: Namespace) -> None:
         check_size(*args.size)
         given |= dict(zip(("width", "height"), args.size))
     images, mask = [*map(read_image, args.image)], args.mask and read_mask(args.mask)
-    references = references_from(images, mask)
+    references = masked_references(images, mask)
     pipeline = load_pipeline(args.model, args.lora, args.dtype)
     pipeline.compile = args.compile
     if images and not args.size:
         given |= dict(zip(("width", "height"), edit_size(images[0].size, pipeline.defaults.size)))
-    sampling = Sampling.of(pipeline.defaults, **given).for_caption(caption)
+    sampling = Sampling.of(pipeline.defaults, **given).for_caption(caption, edit=bool(images))
+    output = (sampling.width, sampling.height) if pipeline.defaults.resizes_reference else None
+    references = sized_references(references, output)
     pipeline.tokenizer(to_wire(caption))  # refused before the progress bar is drawn
+    if pipeline.defaults.assumed and (args.steps is None or args.cfg is None):
+        print(f"note: {ASSUMED_NOTE}", file=sys.stderr)
     with tqdm(total=sampling.steps, desc="sampling") as bar:
         image = pipeline.generate(caption, sampling, bar.update, references)
     if args.keep_unmasked:
         image = into_original(image, images[0], mask)
     used = {
         "model": Path(args.model).name,
-        "loras": [path.name for path in args.lora],
+        "loras": [*map(str, args.lora)],
         "dtype": str(pipeline.dtype)[6:],
     }
     used |= {"images": [path.name for path in args.image]} if images else {}

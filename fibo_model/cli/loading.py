@@ -6,18 +6,24 @@ from pathlib import Path
 
 import torch
 
-from ..checkpoint.folder import DEMO, DEMO_NOTE, INDEX, model_folder
-from ..checkpoint.lora import merge_lora
-from ..devices import GIB, best_device, best_dtype, place
+from ..checkpoint.folder import DEMO, DEMO_NOTE, model_folder
+from ..checkpoint.lora import TEXT_ENCODER, TRANSFORMER, lora_updates, merge_updates, read_lora
+from ..checkpoint.variants import INDEX
+from ..devices import NO_BFLOAT16, best_device, best_dtype, place
 from ..expand.request import Writer
 from ..pipeline import Pipeline, load_encoder
+from .arguments import LoraChoice
 from .comfyui import locate_model
 
 
-def load_pipeline(model: str, loras: Sequence[Path], precision: str | None) -> Pipeline:
+def load_pipeline(model: str, loras: Sequence[LoraChoice], precision: str | None) -> Pipeline:
     pipeline = Pipeline.load(locate_model(model), getattr(torch, precision) if precision else None)
-    for path in loras:
-        merge_lora(pipeline.transformer, path)
+    for path, strength in loras:
+        lora = read_lora(path)
+        for component, network in ((TRANSFORMER, pipeline.transformer), (TEXT_ENCODER, pipeline.encoder)):
+            merge_updates(network, lora_updates(lora, network, component), strength)
+    if not precision and pipeline.device.type == "cuda" and pipeline.dtype == torch.float32:
+        print(f"note: {NO_BFLOAT16.format(flag='--dtype float16')}", file=sys.stderr)
     if model == DEMO:
         print(f"note: {DEMO_NOTE}", file=sys.stderr)
     return pipeline
@@ -36,9 +42,9 @@ def load_writer(folder: Path, precision: str | None, messages: str) -> Writer:
         writer = EncoderWriter(encoder, tokenizer, device, dtype)
         for parameter in encoder.parameters():
             parameter.data = parameter.data.to(dtype)
-        place(encoder.parameters(), device, dtype, working_bytes(encoder.model.config, dtype) + GIB)
+        place(encoder.parameters(), device, dtype, working_bytes(encoder.model.config, dtype))
         return writer
     chat = ChatWriter(folder, device, dtype, messages)
     chat.place_residents()
-    place(chat.model.parameters(), device, dtype, working_bytes(chat.config, dtype) + GIB)
+    place(chat.model.parameters(), device, dtype, working_bytes(chat.config, dtype))
     return chat

@@ -12,7 +12,8 @@ from tqdm import tqdm
 
 from ..caption import CaptionData, to_wire
 from ..caption.paths import resolve_path, split_paths, split_setting
-from ..checkpoint.folder import defaults_of, model_folder
+from ..checkpoint.folder import model_folder
+from ..checkpoint.variants import defaults_of
 from ..devices import best_device
 from ..dino import Dino
 from ..errors import FiboError
@@ -23,6 +24,7 @@ from ..expand.operations import write_caption
 from ..expand.request import Request
 from ..image_files import read_image
 from ..pipeline import Sampling
+from .arguments import LoraChoice, lora
 from .comfyui import local_model, locate_model
 from .loading import load_pipeline
 from .writing import open_writer, writer_source
@@ -33,14 +35,14 @@ class Side:
     """How one set of reconstructions is made."""
 
     model: str
-    lora: tuple[Path, ...]
+    lora: tuple[LoraChoice, ...]
     vlm: str
     fields: tuple[str, ...] = ()
     images: str = ""
 
     def __str__(self) -> str:
         captions = f"captions by {Path(self.vlm).name}" if self.vlm else "the folder's captions"
-        parts = Path(self.model).name, *(path.name for path in self.lora), captions, *(f"only {f}" for f in self.fields)
+        parts = Path(self.model).name, *map(str, self.lora), captions, *(f"only {f}" for f in self.fields)
         return f"the images in {Path(self.images).name}" if self.images else ", ".join(parts)
 
 
@@ -49,14 +51,14 @@ def _sides(args: Namespace) -> list[Side]:
     for key, value in map(split_setting, args.versus):
         if key not in vars(first):
             raise FiboError(f"--versus takes {', '.join(f'{name}=' for name in vars(first))}; got {key[:40]}=.")
-        several = {"lora": (Path(value),) * bool(value), "fields": split_paths(value)}
+        several = {"lora": (lora(value),) if value and key == "lora" else (), "fields": split_paths(value)}
         changes[key] = changes.get(key, ()) + several[key] if key in several else value
     sides = [first, replace(first, **changes)] if changes else [first]
     for side in sides:  # a mistake in the second shows before the first is drawn
         model_folder(locate_model(side.model))
         for path in side.fields:
             resolve_path({}, path)
-        if missing := [path for path in (*side.lora, Path(side.images)) if not path.exists()]:
+        if missing := [path for path in (*(each.path for each in side.lora), Path(side.images)) if not path.exists()]:
             raise FiboError(f"{missing[0]} is missing.")
     return sides
 
@@ -90,7 +92,9 @@ def _draw(side: Side, captions: dict[Original, CaptionData], args: Namespace) ->
     defaults = replace(
         defaults_of(folder), **{n: v for n in ("steps", "cfg", "size") if (v := vars(args)[n]) is not None}
     )
-    identity, sampling = (stamp(folder, *side.lora), args.dtype), Sampling.of(defaults, seed=args.seed)
+    weakened = [str(each) for each in side.lora if each.strength != 1]
+    identity = (stamp(folder, *(each.path for each in side.lora)), args.dtype, *weakened)
+    sampling = Sampling.of(defaults, seed=args.seed)
     return drawn(
         captions, args.out, identity, lambda: load_pipeline(side.model, side.lora, args.dtype), sampling, _track
     )

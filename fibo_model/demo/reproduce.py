@@ -10,7 +10,7 @@ from tqdm import trange
 
 from ..caption import CaptionData, to_wire
 from ..checkpoint.components import build
-from ..checkpoint.folder import Defaults
+from ..checkpoint.variants import Defaults
 from ..networks.text_encoder import CaptionTokenizer
 from ..networks.transformer import Transformer, TransformerConfig
 from ..networks.vae import Vae

@@ -29,16 +29,18 @@ class _FixedCache(Cache):
 
 def _captured(run: Callable[[], Tensor]) -> Callable[[], Tensor]:
     """`run` must be safe to repeat."""
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
+    main_stream, stream, graph = torch.cuda.current_stream(), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(main_stream)
     try:
-        with torch.cuda.stream(stream):
+        with torch.cuda.stream(stream):  # around the capture too, which leaves its stream current if it fails
             run()  # cuBLAS sets itself up on its first use in a stream
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            result = run()
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                result = run()
     except RuntimeError as error:  # a layer that another node pack has patched may wait for the GPU
         logging.warning("FIBO: writing without CUDA graphs: %s", error)
         return run
+    finally:
+        main_stream.wait_stream(stream)
 
     def replay() -> Tensor:
         graph.replay()

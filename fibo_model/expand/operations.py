@@ -18,6 +18,7 @@ from .shape import KEYS, PLAN, REWORDED
 
 SAFE_TOKENS = MAX_TOKENS * 9 // 10  # a writer counts with its own tokenizer
 FILLER = re.compile(r"(none|n/a|not applicable|not specified|no clothing)\b", re.IGNORECASE)
+TEXTURE_MARKER = re.compile(r"\s*End of texture answer\.?")  # Bria's VLMs learned it from their training captions
 UNCHANGED = "Refine changed nothing. Word the instruction more directly, try another seed, or check the locks."
 
 
@@ -85,6 +86,15 @@ def _without_fillers(caption: CaptionData, request: Request) -> CaptionData:
     return caption
 
 
+def _without_markers(caption: CaptionData, request: Request) -> CaptionData:
+    """A text that was given, and that the model has copied, stays as it was."""
+    given = {value for _, value in leaves(request.caption)}
+    for path, value in list(leaves(caption)):
+        if isinstance(value, str) and value not in given and path[-1] != "text":
+            caption = with_value(caption, path, TEXTURE_MARKER.sub("", value))
+    return caption
+
+
 def _with_scores(caption: CaptionData, request: Request) -> CaptionData:
     """Never the model's opinion: those of the caption that is refined, or else the highest."""
     for score in THRESHOLDS:
@@ -92,14 +102,23 @@ def _with_scores(caption: CaptionData, request: Request) -> CaptionData:
     return caption if request.task == "refine" else with_scores(caption)
 
 
+def _settle_instruction(caption: CaptionData, request: Request) -> None:
+    """The model's own wording counts where it has seen the picture. Otherwise the user's does."""
+    reworded, written = caption.pop(REWORDED, None), caption.pop("edit_instruction", None)
+    if request.task == "inspire" and request.text and (written or reworded):
+        caption["edit_instruction"] = written or reworded
+    elif request.edit:
+        caption["edit_instruction"] = request.text
+    elif written and "edit_instruction" in request.caption:
+        caption["edit_instruction"] = written
+
+
 def write_caption(writer: Writer, request: Request, progress: Progress = lambda text: None) -> Written:
     caption, remarks = tidy(read_caption(writer.write(request, progress))), []
     caption.pop(PLAN, None)
-    worded = caption.pop(REWORDED, None) or (request.task == "inspire" and caption.get("edit_instruction"))
-    if worded or request.edit:
-        caption["edit_instruction"] = worded or request.text
+    _settle_instruction(caption, request)
     whole = with_lettering(caption, request.quotes, request.caption)
-    for mend in (_without_fillers, _with_scores, _without_accidents, _with_locks):
+    for mend in (_without_markers, _without_fillers, _with_scores, _without_accidents, _with_locks):
         whole = tidy(mend(whole, request))
     if (caption := _shortened(whole, request, writer.count)) != whole:
         remarks.append(f"The longest fields were cut to fit FIBO's {MAX_TOKENS:,} tokens.")

@@ -1,6 +1,7 @@
 """The JSON Schema of one answer: the caption's schema, narrowed by the task, the locks and the quotes."""
 
 from collections.abc import Mapping
+from itertools import permutations
 from typing import Any
 
 from ..caption import LEVELS, Caption
@@ -13,6 +14,7 @@ from .request import Request
 Schema = dict[str, Any]
 KEYS = [key for path in known_paths({}) if isinstance(key := path[-1], str)]  # in the order of writing
 TEXT: Schema = {"type": "string", "minLength": 1}
+EMPTY: Schema = {"enum": [None, ""]}
 COUNT: Schema = {"type": "integer", "minimum": 1, "maximum": 9999}
 MOST_ITEMS = 6  # for a general model, which may never end a list by itself
 # Optional in the schema, but nearly every training caption has them, and a small model would skip them.
@@ -47,7 +49,10 @@ class _Shaper:
             usual = not self.tuned and key in USUAL
             expected = (field.is_required() or usual) if field else not self.tuned
             pinned = any(at[: len(here)] == here and value is not None for at, value in self.fixed.items())
-            if pinned or (expected and len(values) == len(given) and key not in THRESHOLDS):
+            may_be_empty = self.tuned and not pinned and (not expected or key == "text_render")
+            if may_be_empty:  # Bria's models write null, or nothing, where a field doesn't apply
+                properties[key] = {"anyOf": [shape, EMPTY]}
+            elif pinned or (expected and len(values) == len(given) and key not in THRESHOLDS):
                 required.append(key)
         if self.tuned and "preference_score" in properties:  # Bria's models write it after aesthetic_score
             properties["preference_score"] = properties.pop("preference_score")
@@ -96,13 +101,24 @@ def answer_schema(request: Request, dialect: Dialect, fixed: Mapping[AttributePa
         return _object({PLAN: TEXT | {"maxLength": 400}} | properties, [PLAN, *required])
     if request.task == "generate" and not dialect.tuned:
         return _object(style_first(properties), required)
-    if not dialect.writes_edit(request):
-        return schema
-    if not dialect.tuned:
+    if dialect.edits:
+        return _with_instructions(properties, required)
+    if dialect.writes_edit(request):
         return _object(properties | {"edit_instruction": TEXT}, [*required, "edit_instruction"])
-    # Nothing published says where this key stands.
-    first = _object({REWORDED: TEXT} | properties, [REWORDED, *required])
-    return {"anyOf": [first, _object(properties | {REWORDED: TEXT, "edit_instruction": TEXT}, required)]}
+    return schema
+
+
+def _with_instructions(properties: Schema, required: list[str]) -> Schema:
+    """FIBO-edit-vlm may write either of its two keys before the caption or after it."""
+    optional = {"anyOf": [TEXT, EMPTY]}
+    keys = {key: properties.get(key, optional) for key in (REWORDED, "edit_instruction")}
+    caption = {key: shape for key, shape in properties.items() if key not in keys}
+    references = {key: {"$ref": f"#/$defs/{index}"} for index, key in enumerate(caption)}
+    orders = []
+    for order in permutations(keys.items()):
+        for cut in range(len(order) + 1):
+            orders.append(_object(dict(order[:cut]) | references | dict(order[cut:]), required))
+    return {"anyOf": orders, "$defs": {str(index): shape for index, shape in enumerate(caption.values())}}
 
 
 def portable_schema(request: Request, dialect: Dialect) -> Schema:
@@ -110,18 +126,22 @@ def portable_schema(request: Request, dialect: Dialect) -> Schema:
     longest = max([LONGEST_TEXT, *(len(str(value)) + 300 for _, value in leaves(request.caption))])
 
     def portable(shape: Schema) -> Schema:
+        if "$ref" in shape:
+            return portable(schema["$defs"][shape["$ref"].rpartition("/")[2]])
         if "anyOf" in shape:
             return portable(shape["anyOf"][0])
         if "items" in shape:
             return shape | {"items": portable(shape["items"]), "maxItems": shape.get("maxItems", 20) + spare}
         if "properties" not in shape:
             return shape | {"maxLength": longest} if shape == TEXT and longest < MOST_REPEATS else shape
+        plain = {key: portable(inner) for key, inner in shape["properties"].items()}
         properties = {
-            key: portable(inner) if key in shape["required"] else {"anyOf": [portable(inner), {"type": "null"}]}
-            for key, inner in shape["properties"].items()
+            key: inner if key in shape["required"] else {"anyOf": [inner, {"type": "null"}]}
+            for key, inner in plain.items()
             if "enum" not in inner  # scores and the user's own values, which are put back afterwards
         }
         return _object(properties, [*properties])
 
     spare = max(len(request.quotes) - MOST_ITEMS, 0)
-    return portable(answer_schema(request, dialect, {}))
+    schema = answer_schema(request, dialect, {})
+    return portable(schema)

@@ -80,7 +80,7 @@ class Host:
     RMSNorm: Callable[..., nn.Module] = RMSNorm
     Embedding: Callable[..., nn.Module] = Embedding
 
-    def quantized_layer(self, layer: Any) -> nn.Module:
+    def quantized_layer(self, layer: Any, bias: bool) -> nn.Module:
         """In place of `layer`, whose weights a file has quantized."""
         raise FiboError("Quantized weights load only in ComfyUI. Give the command the published folder.")
 

@@ -8,6 +8,7 @@ from .vae import PATCH, VaeConfig
 # Tensors of a token's width that are alive at a single block's peak: the streams and their norm (3), the attention's
 # result (1), the MLP before and after its activation (8), and their concatenation (5), with a margin.
 BLOCK_COPIES = 20
+BACKWARD_COPIES = 24  # those that one block keeps for its backward pass
 # Tensors of the widest full-resolution feature map that are alive at the peak, with the convolution's workspace.
 VAE_COPIES = 8
 
@@ -31,6 +32,5 @@ def encode_bytes(config: VaeConfig, pixels: int, dtype: torch.dtype) -> int:
 
 def training_bytes(config: TransformerConfig, tokens: int, dtype: torch.dtype, recompute: bool) -> int:
     """Activations only. Recomputing keeps each block's input and two results; one block at a time keeps everything."""
-    whole_block = 2 * BLOCK_COPIES
-    copies = 3 * config.blocks + 2 * whole_block if recompute else config.blocks * whole_block
+    copies = 3 * config.blocks + BACKWARD_COPIES if recompute else (config.blocks + 1) * BACKWARD_COPIES
     return copies * tokens * config.dim * dtype.itemsize

@@ -88,17 +88,18 @@ def gelu(x: Tensor) -> Tensor:
 
 
 def adaptive_norm(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
+    """In the modulation's dtype, even where the residual stream `x` is wider."""
     if len(shift) == 1:  # one timestep for the whole batch: the norm's own kernel can apply it
-        return F.layer_norm(x, x.shape[-1:], 1 + scale.flatten(), shift.flatten(), EPS)
-    return torch.addcmul(shift, F.layer_norm(x, x.shape[-1:], eps=EPS), 1 + scale)
+        weight, bias = 1 + scale.flatten().to(x.dtype), shift.flatten().to(x.dtype)
+        return F.layer_norm(x, x.shape[-1:], weight, bias, EPS).to(shift.dtype)
+    return torch.addcmul(shift, F.layer_norm(x, x.shape[-1:], eps=EPS), 1 + scale).to(shift.dtype)
 
 
 def add_gated(x: Tensor, gate: Tensor, update: Tensor) -> Tensor:
-    """The residual sum, over as many features as `update` has."""
+    """The residual sum, over as many features as `update` has. It can outgrow float16, so there it is float32."""
     width = update.shape[-1]
-    x = torch.addcmul(x[..., :width], gate[..., :width], update)
-    limit = torch.finfo(torch.float16).max
-    return x.clamp(-limit, limit) if x.dtype == torch.float16 else x
+    x = x.float() if x.dtype == torch.float16 else x
+    return torch.addcmul(x[..., :width], gate[..., :width], update)
 
 
 def linear_half_text(host: Host, layer: nn.Module, x: Tensor, length: int) -> tuple[Tensor, Tensor]:

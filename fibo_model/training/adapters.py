@@ -40,17 +40,22 @@ class LoraLinear(nn.Module):
         return self.base(x) + product(F.linear, product(F.linear, x, self.down, None), self.up, None)
 
 
+def lora_targets(network: Transformer) -> dict[str, Linear]:
+    """Bria's: each linear layer in a block, and the last."""
+    layers = {name: layer for name, layer in network.named_modules() if isinstance(layer, Linear)}
+    return {name: layer for name, layer in layers.items() if "transformer_blocks." in name or name == "proj_out"}
+
+
 def with_lora(base: Transformer, rank: int, int8: bool, generator: torch.Generator) -> Transformer:
-    """A network that shares `base`'s weights. Its targets are Bria's: each linear layer in a block, and the last."""
+    """A network that shares `base`'s weights."""
     network = build(Transformer, base.config, base.state_dict())
-    for name, layer in list(network.named_modules()):
-        if isinstance(layer, Linear) and ("transformer_blocks." in name or name == "proj_out"):
-            down = torch.randn(rank, layer.in_features, generator=generator) / layer.in_features**0.5
-            # Modulation stays off the device, and the last layer is small.
-            frozen = Int8Linear(layer) if int8 and not name.endswith(".linear") and name != "proj_out" else layer
-            parent, _, attribute = name.rpartition(".")
-            adapted = LoraLinear(frozen, down, torch.zeros(layer.out_features, rank))
-            setattr(network.get_submodule(parent), attribute, adapted)
+    for name, layer in lora_targets(network).items():
+        down = torch.randn(rank, layer.in_features, generator=generator) / layer.in_features**0.5
+        # Modulation stays off the device, and the last layer is small.
+        frozen = Int8Linear(layer) if int8 and not name.endswith(".linear") and name != "proj_out" else layer
+        parent, _, attribute = name.rpartition(".")
+        adapted = LoraLinear(frozen, down, torch.zeros(layer.out_features, rank))
+        setattr(network.get_submodule(parent), attribute, adapted)
     return network
 
 

@@ -7,9 +7,7 @@ import torch
 from torch import Tensor
 
 from ..checkpoint.files import Tensors
-from ..devices import place
 from ..errors import FiboError
-from ..networks.memory import training_bytes
 from ..pipeline import Pipeline
 from .adapters import from_scratch, full_copy, lora_off, with_lora
 from .batches import Batch
@@ -33,8 +31,8 @@ def learning_rate_at(step: int, config: TrainConfig) -> float:
 class Learner:
     """The pipeline's own transformer is never changed."""
 
-    def __init__(self, pipeline: Pipeline, config: TrainConfig, tokens: int, dino: Path | None = None) -> None:
-        """`tokens` is the most that one example has, text and image together."""
+    def __init__(self, pipeline: Pipeline, config: TrainConfig, dino: Path | None = None) -> None:
+        """The trained weights go to the device. Placing the frozen ones is left to the caller."""
         self.config, self.base, device = config, pipeline.transformer, pipeline.device
         generator = torch.Generator().manual_seed(config.seed)
         if config.trains_lora:
@@ -57,11 +55,6 @@ class Learner:
         if not self.sharded:
             for parameter in self.parameters.values():
                 parameter.data = parameter.data.to(device)
-        images = config.batch_size * (2 if config.stage == "dpo" else 1)
-        working = training_bytes(self.base.config, images * tokens, pipeline.dtype, config.gradient_checkpointing)
-        gradients_and_moments = 3 * sum(p.nbytes for p in self.parameters.values())
-        self.reserve = working + gradients_and_moments // (world()[1] if self.sharded else 1)  # bytes that a step needs
-        place(self.network.step_parameters(), device, pipeline.dtype, self.reserve)
         kind = Muon if config.optimizer == "muon" else torch.optim.AdamW
         self.optimizer = kind(self.parameters.values(), eps=ADAM_EPSILON, weight_decay=config.weight_decay)
 

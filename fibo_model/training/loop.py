@@ -13,7 +13,6 @@ from ..caption import check_length, read_caption, to_wire, with_scores
 from ..devices import GIB, place
 from ..errors import FiboError
 from ..images import save_png
-from ..networks.vae import SCALE
 from ..pipeline import Pipeline, Sampling
 from ..storage import unused
 from .batches import draw_at, make_batch, passes
@@ -23,6 +22,7 @@ from .dataset import Dataset, Example
 from .learner import Learner
 from .parallel import barrier, total, whole, world
 from .run_folder import Record, RunFolder, run_name, write_lora, write_model
+from .vram import Needs, require_vram
 
 
 class Cancelled(Exception):
@@ -113,6 +113,12 @@ class Run:
         if self.stop_requested():
             raise Cancelled
 
+    def place_frozen_weights(self, learner: Learner, reserve: int) -> None:
+        """Once for the whole run, samples included. Those that every block uses come first."""
+        network, pipeline = learner.network, self.pipeline
+        by_priority = dict.fromkeys([*network.step_parameters(), *network.parameters(), *pipeline.encoder.parameters()])
+        place([weight for weight in by_priority if not weight.requires_grad], pipeline.device, pipeline.dtype, reserve)
+
     def backward(self, learner: Learner, step: int) -> float:
         """Accumulate one step's gradients. Returns its loss."""
         config, device, first = self.config, self.pipeline.device, step * self.total_batch
@@ -137,7 +143,7 @@ class Run:
         references = [picture.fitted(picture.bucket(size)) for picture in self.examples[0].references]
         width, height = references[0].size if references else (size, size)
         sampling = Sampling.of(self.pipeline.defaults, width=width, height=height, seed=self.config.seed)
-        image = replace(self.pipeline, transformer=learner.network).generate(
+        image = replace(self.pipeline, transformer=learner.network, places_weights=False).generate(
             self.sample_caption, sampling, references=references
         )
         if self.rank == 0:
@@ -196,12 +202,12 @@ class Run:
                 self.monitor.note(f"Resuming after step {len(record.losses)}.")
             elif others := self.files.others_unfinished():
                 self.monitor.note(f"Starting anew: {others[0].name} is of another model, dataset or settings.")
+            longest = max(self.pipeline.tokenizer.count(example.caption) for example in self.examples)
+            needs = Needs(self.pipeline, longest, 1 + max(len(example.references) for example in self.examples))
+            require_vram(needs, config, self.pipeline.device)
             self.encode_images(len(record.losses))
-            longest = self.pipeline.tokenizer.count(max((example.caption for example in self.examples), key=len))
-            images = 1 + max(len(example.references) for example in self.examples)
-            learner = Learner(self.pipeline, config, longest + images * (config.size // SCALE) ** 2, dino)
-            extras = [*learner.network.parameters(), *self.pipeline.encoder.parameters()]  # if there is room to spare
-            place(extras, self.pipeline.device, self.pipeline.dtype, learner.reserve + 2 * GIB)
+            learner = Learner(self.pipeline, config, dino)
+            self.place_frozen_weights(learner, needs.working_bytes(config))
             learner.restore(state)
             del state  # Windows can't replace a file that is still mapped
             self.run_steps(learner, record)

@@ -13,13 +13,16 @@ from torch import Tensor
 
 from ...fibo_model.caption import encoder_text
 from ...fibo_model.checkpoint.components import EMBEDDED_CONFIG, EMBEDDED_TOKENIZER, build, encoder_weights
-from ...fibo_model.checkpoint.files import Tensors, text_tensor
+from ...fibo_model.checkpoint.files import Tensors, text_tensor, whole_files
+from ...fibo_model.checkpoint.lora import TEXT_ENCODER
 from ...fibo_model.checkpoint.tokenizer import find_tokenizer
 from ...fibo_model.errors import FiboError
 from ...fibo_model.networks.text_encoder import CaptionTokenizer, TextEncoder
 from ..folders import tokenizer_files
-from .host import ComfyHost, widening
-from .weights import compute_dtype, read, storable
+from .host import ComfyHost, weight_only
+from .internals import set_fast_disk
+from .patcher import for_fibo
+from .weights import compute_dtype, is_dynamic, read, storable
 
 Tokens = dict[str, list[list[tuple[int, float]]]]
 KEY = "smollm3"
@@ -39,6 +42,7 @@ class Tokenizer:
 
 
 class Encoder(TextEncoder):
+    component = TEXT_ENCODER
     dtypes: set[torch.dtype]
     compute: torch.dtype
     execution_device = torch.device("cpu")
@@ -61,6 +65,14 @@ class Encoder(TextEncoder):
         return self(ids, self.compute).flatten(2).to(management.intermediate_device()), None
 
 
+class Clip(comfy.sd.CLIP):
+    def clone(self, *args: Any, **kwargs: Any) -> Any:
+        """For hooks under dynamic VRAM, core loads the encoder anew and patches that, but would run the old one."""
+        clone = super().clone(*args, **kwargs)
+        clone.__class__, clone.cond_stage_model = type(self), clone.patcher.model
+        return clone
+
+
 def tokenizer_of(clip: Any) -> CaptionTokenizer:
     if not isinstance(getattr(clip, "tokenizer", None), Tokenizer):
         raise FiboError("This CLIP is not FIBO's text encoder. Load it with FIBO Loader or FIBO Text Encoder Loader.")
@@ -68,19 +80,21 @@ def tokenizer_of(clip: Any) -> CaptionTokenizer:
 
 
 def load_clip(path: Path, disable_dynamic: bool = False) -> Any:
-    stored = read(path)
+    device = management.text_encoder_device()
+    dynamic = is_dynamic(device, disable_dynamic)
+    stored = read(path, dynamic)
     config, tensors = encoder_weights(stored)
     tokenizer = Tokenizer(find_tokenizer(stored, config, tokenizer_files()), config)
-    device = management.text_encoder_device()
     asked = management.text_encoder_dtype(device)  # float16 unless a flag says otherwise
     compute = compute_dtype(device, asked)
     dtype, tensors = storable(tensors, compute if asked == torch.float16 else asked)
-    quantized = widening(comfy.ops.mixed_precision_ops({}, compute, full_precision_mm=True))
+    quantized = weight_only(comfy.ops.mixed_precision_ops({}, compute, full_precision_mm=True))
     encoder = build(Encoder, config, tensors, ComfyHost(comfy.ops.manual_cast, dtype, device, quantized))
     encoder.dtypes, encoder.compute = {dtype}, compute
 
     target = comfy.supported_models_base.ClipTarget(lambda **_: tokenizer, lambda **_: encoder)
     options = {"dtype": dtype, "initial_device": torch.device("cpu")}
-    clip = comfy.sd.CLIP(target, model_options=options, disable_dynamic=disable_dynamic)
+    clip = Clip(target, model_options=options, disable_dynamic=not dynamic)
+    set_fast_disk(for_fibo(clip.patcher), whole_files(path))
     clip.patcher.cached_patcher_init = (lambda **options: load_clip(path, **options).patcher, ())
     return clip

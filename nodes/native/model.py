@@ -19,17 +19,23 @@ from comfy.patcher_extension import WrapperExecutor, WrappersMP, get_all_wrapper
 from torch import Tensor
 
 from ...fibo_model.checkpoint.components import build, transformer_weights
-from ...fibo_model.checkpoint.files import Tensors
-from ...fibo_model.checkpoint.folder import INDEX, Defaults, defaults_of
+from ...fibo_model.checkpoint.files import Tensors, whole_files
+from ...fibo_model.checkpoint.lora import TRANSFORMER
 from ...fibo_model.checkpoint.quantized import quantized_layers
+from ...fibo_model.checkpoint.variants import Defaults, defaults_of_transformer
+from ...fibo_model.devices import require_finite
 from ...fibo_model.errors import FiboError
 from ...fibo_model.networks.memory import projected_text_bytes, sampling_bytes
 from ...fibo_model.networks.transformer import Context, Transformer, TransformerConfig, context_for
 from . import gguf_files
-from .host import ComfyHost, widening
-from .patcher import ALIAS, PREFIX, for_fibo
-from .sampling import COMPILED, TABLE, FiboSampling, around_sampling
-from .weights import compute_dtype, patcher_class, read, storable
+from .guidance import NAG, NEGATIVE_TOKENS, around_prediction, refuse_unsupported
+from .host import ComfyHost, weight_only
+from .internals import set_fast_disk
+from .modulation import TABLE
+from .patcher import PREFIX, aliases, for_fibo
+from .sampling import COMPILED, around_sampling
+from .schedule import FiboSampling
+from .weights import is_dynamic, patcher_class, read, storable, transformer_dtype
 
 DTYPES = [torch.bfloat16, torch.float32]
 MIXED = {"mixed_ops": True}  # core's setting for a file whose layers each state their format
@@ -39,11 +45,6 @@ class DiffusionModel(Transformer):
     """The network behind ComfyUI's calling convention, with the places where stock nodes hook in."""
 
     dtype: torch.dtype
-
-    @property
-    def base_model(self) -> SimpleNamespace:
-        """Lets a bypass LoRA find its layers by their aliases (see `patcher`)."""
-        return SimpleNamespace(model=self)
 
     def forward(  # type: ignore[override]
         self, x: Tensor, sigma: Tensor, context: None, control: Any, transformer_options: dict[str, Any], **inputs: Any
@@ -111,12 +112,13 @@ class ModelConfig(comfy.supported_models_base.BASE):
 class Fibo(comfy.model_base.QwenImage):
     """A QwenImage only for the sake of that class's LoRA key names."""
 
+    component = TRANSFORMER
+
     def __init__(self, settings: ModelConfig, network: Callable[..., DiffusionModel], defaults: Defaults) -> None:
         device = torch.device("cpu")
         comfy.model_base.BaseModel.__init__(self, settings, comfy.model_base.ModelType.FLUX, device, network)
-        self.model_sampling, self.defaults = FiboSampling(), defaults
+        self.model_sampling, self.defaults = FiboSampling(defaults.scheduler), defaults
         self.config: TransformerConfig = self.diffusion_model.config
-        self.model_sampling.set_parameters()
         once = sum(map(management.module_size, self.once_layers().values()))
         self.resident_bytes = management.module_size(self) - once
 
@@ -130,7 +132,7 @@ class Fibo(comfy.model_base.QwenImage):
     def state_dict(self, *args: Any, **kwargs: Any) -> Tensors:
         tensors, nothing = super().state_dict(*args, **kwargs), torch.empty(0)
         weights = [name for name in tensors if name.startswith(PREFIX) and name.endswith(".weight")]
-        return tensors | {name.replace(PREFIX, ALIAS): nothing for name in weights}
+        return tensors | {alias: nothing for name in weights for alias in aliases(name)}
 
     def extra_conds(self, **kwargs: Any) -> dict[str, Any]:
         """Called once a run for each conditioning, with the weights loaded and patched."""
@@ -140,7 +142,7 @@ class Fibo(comfy.model_base.QwenImage):
         states = packed.to(kwargs["device"], self.get_dtype_inference()).unflatten(-1, (-1, width))
         latents = [self._reference(latent).to(states) for latent in kwargs.get("reference_latents") or ()]
         references = {"references": References(latents)} if latents else {}
-        if kwargs.get("hooks") is not None:  # hooks change the weights as the run goes
+        if self.current_patcher and self.current_patcher.hook_patches:  # hooks change the weights as the run goes
             return references | {"states": Caption([states])}
         return references | {"texts": Caption(self.diffusion_model.project_text(states))}
 
@@ -161,46 +163,59 @@ class Fibo(comfy.model_base.QwenImage):
         dtype = self.get_dtype_inference()
         return sampling_bytes(self.config, tokens, dtype) + 2 * projected_text_bytes(self.config, sum(lengths), dtype)
 
-    def _apply_model(
-        self, x: Tensor, t: Tensor, concat: Any, context: Any, control: Any, options: dict[str, Any], **inputs: Any
+    def _texts(self, inputs: dict[str, Any]) -> list[Tensor]:
+        return self.diffusion_model.project_text(inputs["states"][0]) if "states" in inputs else inputs["texts"]
+
+    def apply_model(
+        self, x: Tensor, t: Tensor, *_: Any, control: Any = None, transformer_options: Any = None, **inputs: Any
     ) -> Tensor:
         """Looks up what is the same from step to step."""
-        network, dtype = self.diffusion_model, self.get_dtype_inference()
-        hooked = "states" in inputs
-        texts = network.project_text(inputs["states"][0]) if hooked else inputs["texts"]
-        if hooked or torch.is_grad_enabled() or TABLE not in options or t.min() != t.max():
+        network, dtype, options = self.diffusion_model, self.get_dtype_inference(), transformer_options or {}
+        refuse_unsupported(options, control)
+        texts = self._texts(inputs)
+        if NAG in options and options["uuids"][0] in options[NAG].positives:
+            negatives = self._texts(options[NAG].negative)
+            options = options | {NEGATIVE_TOKENS: (negatives[0].shape[1], texts[0].shape[1])}
+            texts = [torch.cat([part.expand(len(x), -1, -1) for part in pair], 1) for pair in zip(negatives, texts)]
+        if "states" in inputs or torch.is_grad_enabled() or TABLE not in options or t.min() != t.max():
             modulations = network.modulate(t, dtype)
         else:
             modulations = options[TABLE].at(network, t[0], options["sample_sigmas"], dtype)
         references = inputs.get("references", [])
         layout = context_for(self.config, texts[0].shape[1], x, references)
         prepared = {"texts": texts, "modulations": modulations, "layout": layout, "references": references}
-        return super()._apply_model(x, t, None, None, control, options, **prepared)
+        denoised = super().apply_model(x, t, transformer_options=options, **prepared)
+        if dtype == torch.float16:
+            require_finite(denoised, dtype, remedy="Start ComfyUI without --fp16-unet and --force-fp16")
+        return denoised
 
 
 def load_model(path: Path, disable_dynamic: bool = False) -> Any:
     """`path` is a single file or a transformer's folder."""
-    is_gguf = path.suffix.lower() == gguf_files.SUFFIX
-    config, tensors = transformer_weights(gguf_files.read_gguf(path) if is_gguf else read(path))
-    device, count = management.get_torch_device(), comfy.utils.calculate_parameters(tensors)
-    wanted = management.unet_dtype(device, count, DTYPES)
-    dtype, tensors = storable(tensors, wanted)
-    compute = compute_dtype(device, wanted)
+    is_gguf, device = path.suffix.lower() == gguf_files.SUFFIX, management.get_torch_device()
+    dynamic = is_dynamic(device, disable_dynamic) and not is_gguf
+    stored = gguf_files.read_gguf(path) if is_gguf else read(path, dynamic)
+    config, tensors = transformer_weights(stored)
+    wanted = management.unet_dtype(device, comfy.utils.calculate_parameters(tensors), DTYPES)
+    compute = transformer_dtype(device, wanted)
+    dtype, tensors = storable(tensors, compute if wanted == torch.float16 else wanted)
     settings = ModelConfig({})
     settings.set_inference_dtype(dtype, None if dtype == compute else compute)
     quantized = gguf_files.gguf_pack("ops").GGMLOps if is_gguf else None
     if quantized_layers(tensors) and not is_gguf:
         mixed = SimpleNamespace(quant_config=MIXED)
-        quantized = widening(comfy.ops.pick_operations(dtype, compute, device, model_config=mixed))
+        quantized = weight_only(comfy.ops.pick_operations(dtype, compute, device, model_config=mixed))
 
     def network(operations: Any, **_: Any) -> DiffusionModel:
         built = build(DiffusionModel, config, tensors, ComfyHost(operations, dtype, device, quantized))
         built.dtype = dtype
         return built
 
-    model = Fibo(settings, network, defaults_of(path.parent) if (path.parent / INDEX).is_file() else Defaults())
-    kind = gguf_files.gguf_pack("nodes").GGUFModelPatcher if is_gguf else patcher_class(disable_dynamic)
+    model = Fibo(settings, network, defaults_of_transformer(path, stored.config))
+    kind = gguf_files.gguf_pack("nodes").GGUFModelPatcher if is_gguf else patcher_class(dynamic)
     patcher = kind(model, load_device=device, offload_device=management.unet_offload_device())
+    set_fast_disk(patcher, [path] if is_gguf else whole_files(path))
     patcher.cached_patcher_init = (load_model, (path,))
     patcher.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, "fibo", around_sampling)
+    patcher.add_wrapper_with_key(WrappersMP.PREDICT_NOISE, "fibo", around_prediction)
     return for_fibo(patcher)

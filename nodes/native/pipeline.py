@@ -6,6 +6,7 @@ from typing import Any
 import comfy.lora
 import comfy.model_management as management
 import torch
+from comfy.patcher_extension import WrappersMP
 from comfy.quant_ops import QuantizedTensor
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from ...fibo_model.networks.text_encoder import TextEncoder
 from ...fibo_model.networks.transformer import Transformer
 from ...fibo_model.networks.vae import Vae
 from ...fibo_model.pipeline import Pipeline
+from .adapters import BYPASS
 from .clip import tokenizer_of
 from .model import Fibo
 from .patcher import PREFIX
@@ -50,9 +52,9 @@ def plain_pipeline(model: Any, clip: Any, vae: Any) -> Pipeline:
     """Call this outside inference mode. It frees the device of ComfyUI's models, which come back when next used."""
     if not isinstance(model.model, Fibo):
         raise FiboError("This MODEL is not FIBO's transformer. Load it with a FIBO loader.")
-    if model.injections:
+    if model.injections or model.get_wrappers(WrappersMP.OUTER_SAMPLE, BYPASS):
         raise FiboError("Training can't start from a bypass LoRA. Apply it with the ordinary LoRA Loader.")
-    tokenizer = tokenizer_of(clip)
+    tokenizer, dtype = tokenizer_of(clip), model.model.get_dtype_inference()
     with torch.inference_mode():
         management.unload_all_models()
     return Pipeline(
@@ -61,6 +63,6 @@ def plain_pipeline(model: Any, clip: Any, vae: Any) -> Pipeline:
         build(TextEncoder, clip.tokenizer.config, _weights(clip.patcher)),
         build(Vae, *vae_weights(Stored(Path("The VAE input"), _weights(vae.patcher), {}))),
         model.load_device,
-        model.model.get_dtype_inference(),
+        torch.float32 if dtype == torch.float16 else dtype,  # gradients would underflow in float16
         model.model.defaults,
     )

@@ -13,17 +13,23 @@ import torch
 from torch import Tensor
 
 from ...fibo_model.checkpoint.components import build, vae_weights
+from ...fibo_model.checkpoint.files import whole_files
+from ...fibo_model.devices import require_finite
 from ...fibo_model.errors import FiboError
 from ...fibo_model.networks.memory import decode_bytes, encode_bytes
 from ...fibo_model.networks.tiling import OVERLAP, TILE, tiled
 from ...fibo_model.networks.vae import CHANNELS, SCALE, Vae
 from .host import ComfyHost
-from .weights import patcher_class, read
+from .internals import set_fast_disk
+from .weights import is_dynamic, patcher_class, read
 
 
 def _by_frame(run: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """[B, C, T, H, W], with each frame taken as an image."""
-    return run(x.transpose(1, 2).flatten(0, 1)).unflatten(0, (len(x), -1)).transpose(1, 2)
+    result = run(x.transpose(1, 2).flatten(0, 1))
+    if x.dtype == torch.float16:
+        require_finite(result, x.dtype, remedy="Start ComfyUI without --fp16-vae")
+    return result.unflatten(0, (len(x), -1)).transpose(1, 2)
 
 
 def _checked(latent: Tensor) -> Tensor:
@@ -58,7 +64,7 @@ class FirstStage(Vae):
 
 
 def _blank_vae() -> Any:
-    """Core's VAE with all its defaults and no network. It warns of the latter, which is about to be mended."""
+    """Core's VAE with its defaults and no network yet. Its warning about the missing weights is kept out of the log."""
 
     def unrelated(record: logging.LogRecord) -> bool:
         return "No VAE weights" not in record.getMessage()
@@ -71,9 +77,10 @@ def _blank_vae() -> Any:
 
 
 def load_vae(path: Path, disable_dynamic: bool = False) -> Any:
-    config, tensors = vae_weights(read(path))
     vae = _blank_vae()
     vae.device, vae.output_device = management.vae_device(), management.intermediate_device()
+    dynamic = is_dynamic(vae.device, disable_dynamic)
+    config, tensors = vae_weights(read(path, dynamic))
     vae.working_dtypes = [torch.bfloat16, torch.float32]  # float16 could overflow into a black image
     vae.vae_dtype = management.vae_dtype(vae.device, vae.working_dtypes)
     tensors = {name: tensor.to(vae.vae_dtype) for name, tensor in tensors.items()}
@@ -85,6 +92,7 @@ def load_vae(path: Path, disable_dynamic: bool = False) -> Any:
     vae.not_video = vae.handles_tiling = True
     vae.memory_used_encode = lambda shape, dtype: encode_bytes(config, math.prod(shape[2:]), dtype)
     vae.memory_used_decode = lambda shape, dtype: decode_bytes(config, math.prod(shape[2:]) * SCALE**2, dtype)
-    vae.patcher = patcher_class(disable_dynamic)(vae.first_stage_model, vae.device, management.vae_offload_device())
+    vae.patcher = patcher_class(dynamic)(vae.first_stage_model, vae.device, management.vae_offload_device())
+    set_fast_disk(vae.patcher, whole_files(path))
     vae.patcher.cached_patcher_init = (lambda **options: load_vae(path, **options).patcher, ())
     return vae

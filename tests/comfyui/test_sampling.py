@@ -1,32 +1,18 @@
 """Images from a real ComfyUI, against diffusers."""
 
-import copy
 import json
 import re
 import shutil
 
 import pytest
-import torch
 from safetensors.torch import save_file
 
 from fibo_model.caption import to_wire
 from fibo_model.caption.wire import PHOTO_NEGATIVE
+from support.graphs import WIRE, TextToImage
 from support.hub import files_of
 from support.server import Graph, RunFailed
-from support.tiny import CAPTION, psnr, random_lora, reference, tiny_pipeline
-
-WIRE = to_wire(CAPTION)
-
-
-class Basic(Graph):
-    def __init__(self, model="tiny", caption=CAPTION, **encoding):
-        loader = self.FiboLoader(model=model)
-        self.model, self.clip, self.vae = (loader[i] for i in range(3))
-        self.text = self.FiboTextEncode(clip=self.clip, caption=json.dumps(caption, indent=1), **encoding)
-
-    def draw(self, model=None, positive=None, negative=None, latent=None, **settings):
-        conditions = positive or self.text[0], negative or self.text[1]
-        return self.show(self.sampler(model or self.model, *conditions, latent or self.empty(), **settings), self.vae)
+from support.tiny import CAPTION, psnr, reference, tiny_pipeline
 
 
 @pytest.fixture(scope="module")
@@ -36,28 +22,28 @@ def expected(oracle):
 
 @pytest.mark.parametrize(("width", "height", "steps", "cfg"), [(64, 64, 4, 5), (112, 48, 11, 1), (272, 400, 3, 2.5)])
 def test_ksampler_gives_diffusers_image(comfy, oracle, width, height, steps, cfg):
-    g = Basic()
+    g = TextToImage()
     [image] = comfy.images(g, g.draw(latent=g.empty(width, height), steps=steps, cfg=cfg))
     assert psnr(image, reference(oracle, WIRE, width, height, steps, cfg)[0]) > 50
 
 
 def test_fewer_blocks_than_states_from_extra_model_paths(comfy, shallow):
-    g = Basic("shallow")
+    g = TextToImage("shallow")
     assert psnr(comfy.images(g, g.draw())[0], reference(shallow[0], WIRE)[0]) > 50
 
 
 def test_a_batch_and_the_default_negative(comfy, oracle):
     photo = CAPTION | {"style_medium": "photo"}
-    g = Basic(caption=photo)
+    g = TextToImage(caption=photo)
     images = comfy.images(g, g.draw(latent=g.empty(batch=2)))
     theirs = reference(oracle, to_wire(photo), negative=PHOTO_NEGATIVE, num_images_per_prompt=2)
     assert min(map(psnr, images, theirs)) > 50
-    g = Basic(caption=photo, default_negative=False)
+    g = TextToImage(caption=photo, default_negative=False)
     assert psnr(comfy.images(g, g.draw())[0], reference(oracle, to_wire(photo))[0]) > 50
 
 
 def test_sampler_custom_advanced(comfy, expected):
-    g = Basic()
+    g = TextToImage()
     sampled = g.SamplerCustomAdvanced(
         noise=g.RandomNoise(noise_seed=7)[0],
         guider=g.CFGGuider(model=g.model, positive=g.text[0], negative=g.text[1], cfg=5)[0],
@@ -69,7 +55,7 @@ def test_sampler_custom_advanced(comfy, expected):
 
 
 def test_a_model_sampling_node_takes_over_the_shift(comfy, expected):
-    g = Basic()
+    g = TextToImage()
     same, other = (
         g.draw(g.ModelSamplingFlux(model=g.model, max_shift=1.15, base_shift=0.5, width=side, height=side)[0])
         for side in (64, 2048)
@@ -79,14 +65,14 @@ def test_a_model_sampling_node_takes_over_the_shift(comfy, expected):
 
 
 def test_clip_text_encode_with_a_linked_string(comfy, expected):
-    g = Basic()
+    g = TextToImage()
     linked = g.PrimitiveStringMultiline(value=json.dumps(CAPTION, indent=4))[0]
     positive, negative = (g.CLIPTextEncode(clip=g.clip, text=text)[0] for text in (linked, ""))
     assert psnr(comfy.images(g, g.draw(positive=positive, negative=negative))[0], expected) > 50
 
 
 def test_zero_out_and_combine(comfy, expected):
-    g = Basic()
+    g = TextToImage()
     other = g.FiboTextEncode(clip=g.clip, caption="a much shorter one")[0]
     nodes = [
         g.draw(positive=g.ConditioningCombine(conditioning_1=g.text[0], conditioning_2=g.text[0])[0]),
@@ -102,46 +88,8 @@ def test_zero_out_and_combine(comfy, expected):
     assert psnr(combined, halfway) > 50
 
 
-@pytest.fixture(scope="module")
-def adapted(oracle):
-    pipeline = copy.deepcopy(oracle)
-    pipeline.transformer.load_lora_adapter(random_lora(oracle.transformer))
-    return reference(pipeline, WIRE)[0]
-
-
-@pytest.mark.parametrize("prefix", ["transformer.", "base_model.model.", "diffusion_model."])
-@pytest.mark.parametrize("loader", ["LoraLoader", "LoraLoaderBypass", "hook"])
-def test_lora(comfy, oracle, expected, adapted, prefix, loader):
-    save_file(random_lora(oracle.transformer, prefix), comfy.path("models", "loras", f"{prefix}safetensors"))
-    g, lora = Basic(), {"lora_name": f"{prefix}safetensors", "strength_model": 1, "strength_clip": 1}
-    if loader == "hook":
-        hooks = g.CreateHookLora(**lora)[0]
-        common = {"strength": 1, "set_cond_area": "default", "hooks": hooks}
-        pair = g.PairConditioningSetProperties(positive_NEW=g.text[0], negative_NEW=g.text[1], **common)
-        node = g.draw(positive=pair[0], negative=pair[1])
-    else:
-        node = g.draw(getattr(g, loader)(model=g.model, clip=g.clip, **lora)[0])
-    assert psnr(comfy.images(g, node)[0], adapted) > 50
-    g = Basic()
-    assert (
-        psnr(comfy.images(g, g.draw(sampler_name="euler", denoise=0.99999))[0], expected) > 50 > psnr(adapted, expected)
-    )
-
-
-@pytest.mark.parametrize(
-    ("layer", "message"), [("unet.mid", "matches no layer"), ("transformer.proj_out", "doesn't fit")]
-)
-def test_a_lora_never_silently_does_nothing(comfy, layer, message):
-    tensors = {f"{layer}.lora_A.weight": torch.ones(1, 4), f"{layer}.lora_B.weight": torch.ones(4, 1)}
-    save_file(tensors, comfy.path("models", "loras", f"{layer}.safetensors"))
-    g = Basic()
-    g.draw(g.LoraLoaderModelOnly(model=g.model, lora_name=f"{layer}.safetensors", strength_model=1)[0])
-    with pytest.raises(RunFailed, match=message):
-        comfy.run(g)
-
-
 def test_easycache(comfy, oracle):
-    g = Basic()
+    g = TextToImage()
     never, eager = (
         g.draw(
             g.EasyCache(model=g.model, reuse_threshold=t, start_percent=0.1, end_percent=1, verbose=False)[0], steps=10
@@ -154,7 +102,7 @@ def test_easycache(comfy, oracle):
 
 
 def test_skip_layer_guidance(comfy, expected):
-    g = Basic()
+    g = TextToImage()
     layers = {"double_layers": "1", "single_layers": "0", "start_percent": 0, "end_percent": 1, "rescaling_scale": 0}
     node = g.draw(g.SkipLayerGuidanceDiT(model=g.model, scale=1, **layers)[0])
     assert 5 < psnr(comfy.images(g, node)[0], expected) < 40
@@ -162,7 +110,7 @@ def test_skip_layer_guidance(comfy, expected):
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler on the CPU")
 def test_torch_compile(comfy, shallow):
-    g = Basic("shallow")
+    g = TextToImage("shallow")
     node = g.draw(g.TorchCompileModel(model=g.model, backend="inductor")[0], cfg=1)
     assert psnr(comfy.images(g, node)[0], reference(shallow[0], WIRE, cfg=1)[0]) > 50
 
@@ -172,7 +120,7 @@ def test_merge_save_and_load_each_part_as_a_single_file(comfy, oracle):
     save_file(other.transformer.state_dict(), comfy.path("models", "diffusion_models", "other.safetensors"))
     for mine, theirs in zip(oracle.transformer.parameters(), other.transformer.parameters(), strict=True):
         theirs.lerp_(mine, 0.75)
-    g = Basic()
+    g = TextToImage()
     second = g.FiboDiffusionModelLoader(unet_name="other.safetensors")[0]
     merged = g.ModelMergeSimple(model1=g.model, model2=second, ratio=0.75)[0]
     g.ModelSave(model=merged, filename_prefix="diffusion_models/merged")
@@ -199,17 +147,17 @@ def test_previews_and_interrupt(comfy, expected):
             if len(previews) == 1:
                 comfy.request("/interrupt", {})
 
-    g = Basic()
+    g = TextToImage()
     g.draw(steps=5000, sampler_name="heun")
     with pytest.raises(RunFailed, match="interrupted"):
         comfy.run(g, interrupt_at_first_preview)
     assert previews[0][8:10] == b"\xff\xd8"
-    g = Basic()
+    g = TextToImage()
     assert psnr(comfy.images(g, g.draw(denoise=0.99998))[0], expected) > 50
 
 
 def test_the_encode_node_reports(comfy):
-    g = Basic()
+    g = TextToImage()
     prose = g.FiboTextEncode(clip=g.clip, caption="a zebra", quality="high")
     wire, tokens = g.PreviewAny(source=prose[2]), g.PreviewAny(source=prose[3])
     outputs = comfy.run(g)
@@ -225,7 +173,7 @@ def test_the_encode_node_reports(comfy):
     ids=str.__len__,
 )
 def test_the_encode_node_refuses(comfy, caption, message):
-    g = Basic()
+    g = TextToImage()
     g.draw(positive=g.FiboTextEncode(clip=g.clip, caption=caption)[0])
     with pytest.raises(RunFailed, match=message):
         comfy.run(g)
@@ -245,6 +193,6 @@ def test_download_node(comfy, comfy_hub, folder):
     g = Graph()
     node = g.FiboDownload(model="Fibo-1.5")
     assert "ready" in comfy.run(g)[node]["text"][0]
-    g = Basic("Fibo-1.5")
+    g = TextToImage("Fibo-1.5")
     g.draw()
     assert "6 steps, CFG 1" in comfy.run(g)["1"]["text"][0]

@@ -8,7 +8,7 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from fibo_model.checkpoint.lora import merge_lora
+from fibo_model.checkpoint.lora import TRANSFORMER, lora_updates, merge_updates, read_lora
 from fibo_model.demo.scenes import draw
 from fibo_model.demo.wording import describe
 from fibo_model.images import to_tensor
@@ -94,7 +94,8 @@ def test_dpo_lifts_held_out_preference_accuracy(comfy, dynamic):
     comfy.run(g)
 
     base, tuned, preferred = Pipeline.load("demo", torch.float32), Pipeline.load("demo", torch.float32), []
-    merge_lora(tuned.transformer, comfy.path("output", "loras", f"dpo-{dynamic}", "dpo.safetensors"))
+    lora = read_lora(comfy.path("output", "loras", f"dpo-{dynamic}", "dpo.safetensors"))
+    merge_updates(tuned.transformer, lora_updates(lora, tuned.transformer, TRANSFORMER), strength=1)
     torch.manual_seed(0)
     for caption, *images in map(pair, scenes(50, "held out")):
         chosen, rejected = (base.encode_images(to_tensor(image)[None]).expand(4, -1, -1, -1) for image in images)

@@ -11,8 +11,8 @@ from safetensors.torch import load_file, save_file
 from fibo_model.caption import read_caption, to_wire
 from fibo_model.checkpoint.components import build, encoder_weights, transformer_weights, vae_weights
 from fibo_model.checkpoint.files import read_stored
-from fibo_model.checkpoint.folder import Defaults, defaults_of
 from fibo_model.checkpoint.tokenizer import SMOLLM3_REPOSITORY, find_tokenizer
+from fibo_model.checkpoint.variants import Defaults, defaults_of
 from fibo_model.cli.comfyui import find_comfyui
 from fibo_model.errors import FiboError
 from fibo_model.networks.text_encoder import CaptionTokenizer, TextEncoder

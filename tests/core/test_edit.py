@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fibo_model.editing import edit_size, read_mask, references_from
+from fibo_model.editing import edit_size, read_mask, sized_references
 from fibo_model.errors import FiboError
 from support.edits import INSTRUCTION, MASK, PICTURES, WIRE, edited
 from support.tiny import psnr
@@ -75,7 +75,7 @@ def test_sizes_are_those_of_diffusers():
     from diffusers.pipelines.bria_fibo.pipeline_bria_fibo_edit import _vae_safe_dims
 
     for size in ((4032, 3024), (1000, 1500), (24, 40), (1920, 1080)):
-        assert references_from([Image.new("RGB", size)])[0].size == _vae_safe_dims(*size)
+        assert sized_references([Image.new("RGB", size)])[0].size == _vae_safe_dims(*size)
     assert [*map(edit_size, [(500, 500), (4032, 3024), (1920, 1080)])] == [(1024, 1024), (1184, 880), (1360, 768)]
 
 

@@ -23,7 +23,7 @@ LAYERS = [
     "__main__ cli",
     "demo",
     "training expand evaluate",
-    "pipeline editing dino dataset_folder",
+    "pipeline denoising editing dino dataset_folder",
     "checkpoint schedule devices images",
     "networks image_files settings_files",
     "caption storage fonts errors __init__",

@@ -114,7 +114,8 @@ class Server:
 
 
 @contextmanager
-def comfyui(root, base, *flags, environment=None):
+def comfyui(root, base, *flags, environment=None, launcher=()):
+    """`launcher` are Python's arguments before main.py."""
     (base / "custom_nodes").mkdir(parents=True)
     (base / "custom_nodes" / PACK).symlink_to(ROOT, target_is_directory=True)
     if (gguf := root / "custom_nodes" / "ComfyUI-GGUF").is_dir():
@@ -123,7 +124,16 @@ def comfyui(root, base, *flags, environment=None):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [sys.executable, root / "main.py", "--base-directory", base, "--port", port, "--disable-api-nodes"]
+    command = [
+        sys.executable,
+        *launcher,
+        root / "main.py",
+        "--base-directory",
+        base,
+        "--port",
+        port,
+        "--disable-api-nodes",
+    ]
     command += ["--database-url", "sqlite:///:memory:", "--preview-method", "latent2rgb", *flags]
     with (base / "log.txt").open("w") as log:
         env = os.environ | (environment or {})

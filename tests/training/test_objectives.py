@@ -29,7 +29,7 @@ def batch():
 
 
 def learner_of(folder, **settings):
-    learner = Learner(Pipeline.load(folder, device=torch.device("cpu")), TrainConfig(rank=2, **settings), 100)
+    learner = Learner(Pipeline.load(folder, device=torch.device("cpu")), TrainConfig(rank=2, **settings))
     for _, up in lora_pairs(learner.network).values():
         up.data = 0.02 * torch.randn(up.shape, generator=torch.Generator().manual_seed(1))
     return learner
