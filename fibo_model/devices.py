@@ -40,6 +40,11 @@ def margin() -> int:
     return GIB
 
 
+def gigabytes(size: float) -> str:
+    """As a card's VRAM is stated."""
+    return f"{size / GIB:.1f} GB"
+
+
 def free_bytes(device: torch.device) -> float:
     """Unlimited unless the device has VRAM of its own."""
     if device.type != "cuda":

@@ -46,11 +46,11 @@ ASSUMED_NOTE = (
 
 def variant_named(name: str) -> str | None:
     """Whatever the case, the separators and the words around it: `briaai_FIBO_1_5 (bf16)` is Fibo-1.5."""
-    words = " ".join(re.findall(r"[a-z]+|\d+", name.lower().replace("fibo", " fibo "))).replace("editv", "edit v")
+    words = " ".join(re.findall(r"[a-z]+|\d+", re.sub(r"fibo(?=edit|lite|v\d)", "fibo ", name.lower())))
     if not (match := re.search(r"fibo\b(.*)", words)):
         return None
     rest = match[1].split()
-    is_1_5 = re.search(r"^( edit)?( v)? 1 ?5\b", match[1]) is not None
+    is_1_5 = re.match(r"( edit)?( v)? 1 ?5\b", match[1]) is not None
     if "edit" in rest:
         if "turbo" in rest:
             return "Fibo-Edit-1.5-turbo"

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .. import devices
+from ..devices import free_bytes, gigabytes, margin
 from ..errors import FiboError
 from ..networks.memory import decode_bytes, projected_text_bytes, training_bytes
 from ..networks.transformer import MLP_RATIO
@@ -56,7 +56,7 @@ class Needs:
         return 2 * trained + max(backward, update, sample)
 
     def total_bytes(self, config: TrainConfig) -> int:
-        return self.trained_bytes(config) + self.working_bytes(config) + devices.margin()
+        return self.trained_bytes(config) + self.working_bytes(config) + margin()
 
 
 def _savings(config: TrainConfig) -> Iterator[dict[str, Any]]:
@@ -88,11 +88,10 @@ def _remedy(config: TrainConfig, fits: Callable[[TrainConfig], bool]) -> dict[st
 
 
 def require_vram(needs: Needs, config: TrainConfig, device: torch.device) -> None:
-    free, needed = devices.free_bytes(device), needs.total_bytes(config)
+    free, needed = free_bytes(device), needs.total_bytes(config)
     if needed <= free:
         return
     changes = _remedy(config, lambda changed: needs.total_bytes(changed) <= free)
     settings = " and ".join(f"{name} = {str(value).lower()}" for name, value in changes.items())
     advice = f"It would fit with {settings}." if changes else "No setting would make it fit on this card."
-    gib = devices.GIB
-    raise FiboError(f"This run needs about {needed / gib:.1f} GB of VRAM, and {free / gib:.1f} GB are free. {advice}")
+    raise FiboError(f"This run needs about {gigabytes(needed)} of VRAM, and {gigabytes(free)} are free. {advice}")

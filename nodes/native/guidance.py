@@ -25,7 +25,7 @@ USUAL_SOURCES = {
     "attn1_patch": "ToMe, HyperTile or a hypernetwork",
     "input_block_patch": "Kohya Deep Shrink",
     "input_block_patch_after_skip": "Kohya Deep Shrink",
-    "output_block_patch": "FreeU or Kohya Deep Shrink",
+    "output_block_patch": "Kohya Deep Shrink",
     "rope_options": "ScaleROPE",
     "control": "a ControlNet",
 }

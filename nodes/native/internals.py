@@ -11,7 +11,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 COMPILE = "comfy_api.torch_helpers.torch_compile"
 PATCHER = "comfy.model_patcher:ModelPatcher"
@@ -59,7 +59,7 @@ def _quantized_linear_is_known() -> bool:
 
 def _load_list_is_known() -> bool:
     layer = core("comfy.ops:manual_cast.RMSNorm")(1)
-    [entry] = core(PATCHER)(layer, layer.weight.device, layer.weight.device)._load_list()
+    [entry] = core(PATCHER)(nn.Sequential(layer), layer.weight.device, layer.weight.device)._load_list()
     return entry[-2] is layer and _takes("comfy.model_patcher:LowVramPatch", "key", "patches")
 
 

@@ -65,7 +65,7 @@ def test_offloading_gives_the_same_image(files, oracle, states, kind, bound):
 
 
 def test_int8_weights_leave_bfloat16_activations_whole(folder, tmp_path, monkeypatch):
-    for module in ("clip", "model"):
+    for module in ("clip", "weights"):
         monkeypatch.setattr(native(module), "compute_dtype", lambda *_: torch.bfloat16)
     monkeypatch.setattr("comfy.model_management.unet_dtype", lambda *_: torch.bfloat16)
     transformer, encoder, _ = convert(folder, "tiny", tmp_path, "int8")
@@ -74,7 +74,8 @@ def test_int8_weights_leave_bfloat16_activations_whole(folder, tmp_path, monkeyp
         native("clip").load_clip(encoder).cond_stage_model.model.layers[0].mlp.up_proj,
     ):
         x = torch.randn(1, 40, layer.in_features).bfloat16()
-        assert torch.equal(layer(x), native("host").product(F.linear, x, layer.weight.dequantize(), layer.bias))
+        bias = None if layer.bias is None else layer.bias.to(x)
+        assert torch.equal(layer(x), native("host").product(F.linear, x, layer.weight.dequantize(), bias))
 
 
 def test_modulation_is_computed_once_for_a_model_and_schedule(files, oracle, states):
@@ -114,10 +115,81 @@ def test_cores_fused_norm_and_rope_is_ours():
     norm, x = comfy.ops.manual_cast.RMSNorm(128, eps=1e-6), torch.randn(2, 15, 3, 128)
     norm.weight.copy_(torch.rand(128) + 0.5)
     rotations = rope(TransformerConfig(), 5, ((0, 3, 4),), torch.device("cpu"))[2:]
-    fused = native("host").fused_norm_and_rotate(norm, x, rotations)
+    fused = native("internals").fused_rope_kernel()(x, rotations[None], norm.weight, norm.eps)
     assert relative_error(fused, TORCH.norm_and_rotate(norm, x, rotations)) < 1e-6 < relative_error(fused, norm(x))
 
 
-@pytest.mark.parametrize("wanted", [torch.float16, torch.bfloat16, torch.float32])
-def test_a_card_without_bfloat16_computes_in_float32(wanted):
-    assert native("weights").compute_dtype(torch.device("meta"), wanted) == torch.float32
+@pytest.mark.parametrize("side", [512, 1024, 1536, 2048, 3072])
+@pytest.mark.parametrize(
+    ("start", "end", "steps"), [(0, 0.5, range(25)), (0.5, 1, range(25, 50)), (0.1, 0.25, range(5, 13))]
+)
+def test_percent_ranges_cover_the_same_steps_at_any_size(files, states, side, start, end, steps):
+    from comfy_extras.nodes_custom_sampler import CFGOverride
+
+    model, scales = CFGOverride.execute(native("model").load_model(files[None]), 2.0, start, end)[0], []
+    model.set_model_unet_function_wrapper(lambda _run, arguments: arguments["input"])
+    model.set_model_sampler_pre_cfg_function(lambda step: scales.append(step["cond_scale"]) or step["conds_out"])
+    ksampler(model, *states, size=side, steps=50)
+    assert [step for step, scale in enumerate(scales) if scale == 2] == [*steps]
+
+
+def test_nag_makes_one_pass_a_step(files, states):
+    from comfy_extras.nodes_nag import NAGuidance
+
+    model, passes = NAGuidance.execute(native("model").load_model(files[None]), 5, 0.5, 1.5)[0], []
+    model.model.diffusion_model.x_embedder.register_forward_hook(lambda *_: passes.append(1))
+    ksampler(model, *states, steps=3, cfg=1)
+    assert len(passes) == 3
+
+
+def test_a_batchs_masks_are_those_that_the_sampler_was_given(files, states):
+    import comfy.samplers
+
+    guider = comfy.samplers.CFGGuider(native("model").load_model(files[None]))
+    guider.set_conds(*([[each, {}]] for each in states))
+    original, noise = torch.randn(2, 3, 48, 1, 4, 4)
+    arguments = noise, original, comfy.samplers.sampler_object("euler"), torch.tensor([1.0, 0.0])
+    noise_mask = torch.ones(3, 1, 4, 4)  # of this name, but not what is given
+
+    def masks():
+        return torch.eye(4)[:3, None, :, None].expand(3, 1, 4, 4)
+
+    def node(area):
+        return guider.sample(*arguments, area)
+
+    kept = (node(masks()) - original).abs().amax(1) < 1e-5
+    assert torch.equal(kept, masks() == 0) and noise_mask.all()
+    with pytest.raises(Exception, match="can't tell what this sampler node was given"):
+        guider.sample(*arguments, masks())
+
+
+def test_a_file_is_writable_unless_the_patcher_is_dynamic(folder, monkeypatch):
+    monkeypatch.setattr("comfy.memory_management.aimdo_enabled", True)
+    monkeypatch.setattr("comfy.utils.load_safetensors", lambda _: pytest.fail("its mapping is read-only"))
+    patchers = (
+        native("model").load_model(folder / "transformer"),
+        native("clip").load_clip(folder / "text_encoder").patcher,
+    )
+    for patcher in patchers:
+        assert not next(patcher.model.parameters()).zero_().any()
+
+
+def test_weights_are_not_copied_for_float16():
+    tensors = {"a.weight": torch.ones(2, 2, dtype=torch.bfloat16)}
+    dtype, kept = native("weights").storable(tensors, torch.float16)
+    assert dtype == torch.bfloat16 and kept["a.weight"] is tensors["a.weight"]
+
+
+def test_fast_disk_reaches_the_patchers_of_a_comfyui_that_has_it(folder, monkeypatch):
+    monkeypatch.setattr("comfy.model_patcher.ModelPatcher.fast_disk", False, raising=False)
+    monkeypatch.setattr("comfy.cli_args.args.fast_disk", True)
+    clip, vae = native("clip").load_clip(folder / "text_encoder"), native("vae").load_vae(folder / "vae")
+    assert (
+        native("model").load_model(folder / "transformer").fast_disk
+        and clip.patcher.fast_disk
+        and vae.patcher.fast_disk
+    )
+
+
+def test_this_comfyui_has_every_part_that_we_use():
+    assert native("internals").check_features() == []

@@ -1,5 +1,6 @@
 """Images from a real ComfyUI, against diffusers."""
 
+import copy
 import json
 import re
 import shutil
@@ -9,10 +10,11 @@ from safetensors.torch import save_file
 
 from fibo_model.caption import to_wire
 from fibo_model.caption.wire import PHOTO_NEGATIVE
+from fibo_model.checkpoint.convert import convert
 from support.graphs import WIRE, TextToImage
 from support.hub import files_of
 from support.server import Graph, RunFailed
-from support.tiny import CAPTION, psnr, reference, tiny_pipeline
+from support.tiny import CAPTION, SCHEDULERS, psnr, reference, tiny_pipeline
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +64,16 @@ def test_a_model_sampling_node_takes_over_the_shift(comfy, expected):
     )
     outputs = comfy.run(g)
     assert psnr(comfy.pictures(outputs[same])[0], expected) > 50 > psnr(comfy.pictures(outputs[other])[0], expected)
+
+
+@pytest.mark.parametrize("config", SCHEDULERS, ids=str)
+def test_the_schedulers_config_is_followed_and_survives_converting(comfy, oracle, config):
+    pipeline, name = copy.deepcopy(oracle), f"scheduler-{SCHEDULERS.index(config)}"
+    pipeline.scheduler = type(oracle.scheduler)(**config)
+    pipeline.save_pretrained(folder := comfy.path("models", "fibo", name))
+    files = [file.name for file in convert(folder, name, comfy.base / "models")]
+    for g in (TextToImage(name), TextToImage(files=files)):
+        assert psnr(comfy.images(g, g.draw())[0], reference(pipeline, WIRE)[0]) > 50
 
 
 def test_clip_text_encode_with_a_linked_string(comfy, expected):

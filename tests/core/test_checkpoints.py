@@ -10,9 +10,8 @@ from safetensors.torch import load_file, save_file
 
 from fibo_model.caption import read_caption, to_wire
 from fibo_model.checkpoint.components import build, encoder_weights, transformer_weights, vae_weights
-from fibo_model.checkpoint.files import read_stored
+from fibo_model.checkpoint.files import read_metadata, read_stored
 from fibo_model.checkpoint.tokenizer import SMOLLM3_REPOSITORY, find_tokenizer
-from fibo_model.checkpoint.variants import Defaults, defaults_of
 from fibo_model.cli.comfyui import find_comfyui
 from fibo_model.errors import FiboError
 from fibo_model.networks.text_encoder import CaptionTokenizer, TextEncoder
@@ -132,14 +131,21 @@ def test_a_bare_smollm3_file_finds_its_sizes_and_tokenizer(smollm3, tmp_path, mo
     assert find_tokenizer(stored, config, [real]).definition == tokenizer.definition
 
 
-@pytest.mark.parametrize(
-    ("name", "steps", "cfg"),
-    [("FIBO", 50, 5), ("my fibo-LITE", 8, 1), ("models--briaai--Fibo-1.5/snapshots/ab", 6, 1), ("other", 50, 5)],
-)
-def test_defaults_follow_the_variant(tmp_path, name, steps, cfg):
-    (tmp_path / name).mkdir(parents=True)
-    (tmp_path / name / "model_index.json").write_text("{}")
-    assert defaults_of(tmp_path / name) == Defaults(steps, cfg, 1024)
+def test_a_header_is_read_without_mapping_the_file(folder):
+    if not Path("/proc/self/maps").exists():
+        pytest.skip("this system doesn't list a process's mappings")
+    file, mapped = next((folder / "vae").glob("*.safetensors")).resolve(), []
+    copy = shutil.copy(file, file.parents[2] / "only its header.safetensors")
+
+    def look(*_):
+        mapped.append(str(copy) in Path("/proc/self/maps").read_text())
+
+    sys.setprofile(look)
+    try:
+        metadata = read_metadata(copy)
+    finally:
+        sys.setprofile(None)
+    assert metadata == {"format": "pt"} and not any(mapped)
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_part(tmp_path):

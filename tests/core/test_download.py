@@ -1,6 +1,9 @@
+import threading
+
 import pytest
 from huggingface_hub import constants, file_download
 
+from fibo_model.checkpoint.download import download
 from fibo_model.errors import FiboError
 from fibo_model.pipeline import Pipeline
 from support.hub import files_of, hub
@@ -62,3 +65,32 @@ def test_a_gated_model_gets_the_licence_page_and_the_login(fibo, served, tmp_pat
 def test_only_named_models(fibo, served, tmp_path):
     assert "Choose from FIBO" in fibo("download", "../other", "--out", tmp_path).err
     assert served.requests == []
+
+
+def test_a_download_outlives_its_signed_address(fibo, served, folder, tmp_path):
+    def cut_short_and_expire(data):
+        served.signature += len(data) > 500_000
+        return data if served.signature % 2 else data[:100_000]
+
+    served.signature, served.spoil = 1, cut_short_and_expire
+    assert fibo("download", "FIBO", "--out", tmp_path).status == 0
+    assert files_of(tmp_path / "FIBO") == files_of(folder) and served.signature > 2
+
+
+def test_a_stalled_download_can_be_cancelled(served, tmp_path):
+    stalled, cancelled = threading.Event(), threading.Event()
+
+    def stall(data):
+        stalled.set()
+        cancelled.wait(30)
+        return data
+
+    def cancel(*_):
+        if stalled.is_set():
+            raise KeyboardInterrupt
+
+    served.spoil = stall
+    with pytest.raises(KeyboardInterrupt):
+        download("FIBO", tmp_path, cancel)
+    assert not any(files_of(tmp_path).values())  # so the server had not answered yet
+    cancelled.set()

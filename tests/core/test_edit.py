@@ -1,6 +1,7 @@
 """Fibo-Edit through `fibo generate`, against diffusers."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -9,21 +10,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from fibo_model.caption import edit_caption
 from fibo_model.editing import edit_size, read_mask, sized_references
 from fibo_model.errors import FiboError
-from support.edits import INSTRUCTION, MASK, PICTURES, WIRE, edited
+from support.edits import INSTRUCTION, MASK, PHOTO_WIRE, PICTURES, WIRE, edited
 from support.tiny import psnr
 
 
 @pytest.fixture
 def edit(fibo, folder, tmp_path):
-    def run(images, *options, caption=INSTRUCTION, size=("--size", "96x64")):
+    def run(images, *options, caption=INSTRUCTION, size=("--size", "96x64"), model=folder):
         for index, image in enumerate(images):
             image.save(tmp_path / f"{index}.png")
             options += ("--image", tmp_path / f"{index}.png")
         MASK.save(tmp_path / "mask.png")
         fixed = "--steps", 4, "--seed", 7, "--dtype", "float32", "--out", tmp_path / "out.png"
-        result = fibo("generate", caption, "--model", folder, *fixed, *size, *options)
+        result = fibo("generate", caption, "--model", model, *fixed, *size, *options)
         return Image.open(tmp_path / "out.png").copy() if result.status == 0 else result.err
 
     return run
@@ -45,6 +47,29 @@ def test_a_mask(edit, oracle, tmp_path):
     assert psnr(edit(PICTURES[:1], *masked), expected) > 50 > 40 > psnr(edit(PICTURES[:1]), expected)
     same = (np.asarray(edit(PICTURES[:1], *masked, "--keep-unmasked")) == np.asarray(PICTURES[0])).all(-1)
     assert same[np.asarray(MASK) == 0].all() and not same[np.asarray(MASK) == 255].any()
+
+
+def test_the_first_fibo_edit_gets_its_reference_at_the_outputs_size(edit, oracle, folder, tmp_path):
+    resized = edited(oracle, [PICTURES[1].resize((96, 64), Image.Resampling.LANCZOS)])
+    first, later = (shutil.copytree(folder, tmp_path / name) for name in ("fibo_edit", "Fibo-Edit-1.5-base"))
+    assert psnr(edit(PICTURES[1:2], model=first), resized) > 50
+    assert (
+        psnr(edit(PICTURES[1:2], model=later), edited(oracle, PICTURES[1:2]))
+        > 50
+        > psnr(edited(oracle, PICTURES[1:2]), resized)
+    )
+
+
+def test_an_edit_of_a_photograph_has_an_empty_negative(edit, oracle):
+    image = edit(PICTURES[:1], caption=PHOTO_WIRE)
+    assert psnr(image, edited(oracle, PICTURES[:1], wire=PHOTO_WIRE)) > 50
+
+
+def test_an_instruction_that_names_the_masked_area_stays():
+    assert (
+        edit_caption("Fill the Masked area with ivy", masked=True)["edit_instruction"]
+        == "Fill the Masked area with ivy"
+    )
 
 
 def test_bad_edits(edit, tmp_path):

@@ -1,6 +1,7 @@
 """The grammar, the pacing and the drafts, against models that are scripted."""
 
 import json
+from itertools import permutations
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from llguidance.hf import from_tokenizer
 
 from fibo_model.caption import MAX_TOKENS, Caption, tidy, to_wire, with_scores
 from fibo_model.caption.paths import known_paths, set_attribute, value_at
-from fibo_model.caption.schema import format_path
+from fibo_model.caption.schema import SceneObject, format_path
 from fibo_model.expand.constraint import Constraint
 from fibo_model.expand.decoding import decode, pick
 from fibo_model.expand.messages import DIALECTS, compact, style_first
@@ -149,13 +150,35 @@ def test_sampling_follows_top_k_and_top_p():
     assert pick(logits * torch.nan, allowed, 1, DIALECTS["FIBO-vlm"], 0.5) != 0
 
 
-@pytest.mark.parametrize("first", [True, False])
-def test_the_reworded_prompt_becomes_the_edit_instruction(first):
-    reworded = {"reworded_prompt": "Cover the meadow in snow."}
-    model = Model(json.dumps(reworded | EXAMPLE if first else EXAMPLE | reworded), "FIBO-edit-vlm")
-    assert whole(model, Request("inspire", "snow")) == with_scores(
-        EXAMPLE | {"edit_instruction": reworded["reworded_prompt"]}
+INSTRUCTIONS = {"reworded_prompt": "Cover the meadow in snow.", "edit_instruction": "Let it snow."}
+
+
+@pytest.mark.parametrize(
+    "keys", [[*keys] for count in (0, 1, 2) for keys in permutations(INSTRUCTIONS, count)], ids=str
+)
+@pytest.mark.parametrize("before", [0, 1, 2])
+def test_the_edit_vlm_may_put_its_instructions_at_either_end(keys, before):
+    pairs = [(key, INSTRUCTIONS[key]) for key in keys]
+    text = json.dumps(dict(pairs[:before]) | EXAMPLE | dict(pairs[before:]))
+    request = Request("inspire", "snow", edit=True)
+    assert Model(text, "FIBO-edit-vlm").write(request) == text
+    expected = INSTRUCTIONS[min(keys)] if keys else "snow"
+    assert write_caption(Model(text, "FIBO-edit-vlm"), request).caption == tidy(
+        with_scores(EXAMPLE | {"edit_instruction": expected})
     )
+
+
+@pytest.mark.parametrize("dialect", ["FIBO-vlm", "FIBO-edit-vlm"])
+@pytest.mark.parametrize("lettering", [{}, {"text_render": None}, {"text_render": []}], ids=str)
+def test_brias_models_may_leave_fields_empty(dialect, lettering):
+    thing = {name: EXAMPLE["objects"][0].get(name) for name in SceneObject.model_fields}
+    thing |= {"texture": "Soft. End of texture answer.", "pose": "", "gender": None}
+    answer = {key: value for key, value in EXAMPLE.items() if key != "text_render"} | lettering
+    answer |= {"objects": [thing], "photographic_characteristics": None}
+    text = json.dumps({key: answer[key] for key in Caption.model_fields if key in answer})
+    assert Model(text, dialect).write(Request("inspire")) == text
+    caption = write_caption(Model(text, dialect), Request("inspire")).caption
+    assert caption == tidy(with_scores(answer | {"objects": [thing | {"texture": "Soft."}]}))
 
 
 def test_a_general_model_cannot_end_a_text_by_opening_a_quotation():

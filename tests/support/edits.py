@@ -10,6 +10,7 @@ from support.data import scenes
 INSTRUCTION = "Make it {red}, café style"
 WIRE = to_wire(with_scores({"edit_instruction": INSTRUCTION}))
 PICTURES = [draw(scene).resize(size) for scene, size in zip(scenes(4, 1), [(100, 70), (48, 80), (64, 64), (260, 130)])]
+PHOTO_WIRE = to_wire(with_scores({"style_medium": "photograph", "edit_instruction": INSTRUCTION}))
 MASKED_WIRE = to_wire(with_scores({"edit_instruction": f"In the masked area: {INSTRUCTION}"}))
 MASK = Image.new("L", PICTURES[0].size)
 ImageDraw.Draw(MASK).ellipse((10, 10, 70, 60), 255)

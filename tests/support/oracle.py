@@ -36,3 +36,53 @@ class SameKernels(TorchFunctionMode):
         if func in (F.linear, F.conv2d, F.conv3d):
             return func(*(a.float() if torch.is_tensor(a) else a for a in args), **kwargs or {}).to(args[0].dtype)
         return func(*args, **kwargs or {})
+
+
+def guide_attention(pipeline, negative, nag_scale, nag_alpha, nag_tau):
+    """Makes diffusers' pipeline apply NAG (arXiv 2505.21179, equations 7 to 10) to each caption but `negative`.
+
+    The negative's own pass goes beside it in a batch of two, and both go on with the guided image tokens.
+    """
+    transformer, plain = pipeline.transformer, pipeline.transformer.forward
+    last_two, layers, _ = pipeline.get_prompt_embeds(negative)
+    against, running = {"encoder_hidden_states": last_two, "layers": layers}, {}
+
+    def guided(attended, image_tokens):
+        away, towards = attended[:, -image_tokens:]
+        extrapolated = towards + (nag_scale - 1) * (towards - away)
+        ratio = extrapolated.abs().sum(-1, keepdim=True) / towards.abs().sum(-1, keepdim=True)
+        attended[:, -image_tokens:] = towards.lerp(extrapolated * ratio.clamp(max=nag_tau) / ratio, nag_alpha)
+        return attended
+
+    def on_attention(module, args, output=None):
+        if running:
+            return guided(args[0], running["tokens"]) if output is None else guided(output, running["tokens"])
+
+    for block in transformer.transformer_blocks:
+        block.attn.to_out[0].register_forward_pre_hook(on_attention)
+    for block in transformer.single_transformer_blocks:
+        block.attn.register_forward_hook(on_attention)
+
+    def forward(hidden_states, timestep, encoder_hidden_states, text_encoder_layers, **inputs):
+        """The pipeline's last row is the caption's."""
+        (usual,) = plain(hidden_states, encoder_hidden_states, text_encoder_layers, timestep=timestep, **inputs)
+        length, short = encoder_hidden_states.shape[1], against["encoder_hidden_states"].shape[1]
+
+        def pair(theirs, ours):
+            return torch.cat([F.pad(theirs, (0, 0, 0, length - short)), ours[-1:]])
+
+        theirs = [*against["layers"], *against["layers"][-1:] * len(text_encoder_layers)]
+        mask = torch.ones(2, 1, 1, length + hidden_states.shape[1], dtype=torch.bool)
+        mask[0, ..., short:length] = False
+        running["tokens"] = hidden_states.shape[1]
+        (both,) = plain(
+            hidden_states[-1:].expand(2, -1, -1),
+            pair(against["encoder_hidden_states"], encoder_hidden_states),
+            [*map(pair, theirs, text_encoder_layers)],
+            timestep=timestep[-1:].expand(2),
+            **inputs | {"joint_attention_kwargs": {"attention_mask": mask}},
+        )
+        running.clear()
+        return (torch.cat([usual[:-1], both[1:]]),)
+
+    transformer.forward = forward

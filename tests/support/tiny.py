@@ -13,6 +13,19 @@ CAPTION = {
 }
 
 
+SCHEDULERS = [
+    {"shift": 6.0},
+    {
+        "use_dynamic_shifting": True,
+        "base_shift": 1.5,
+        "max_shift": 3.0,
+        "base_image_seq_len": 1024,
+        "max_image_seq_len": 8192,
+    },
+    {"use_dynamic_shifting": True, "time_shift_type": "linear"},
+]
+
+
 def lively(module, seed):
     """At default initialisation the caption hardly reaches the image, and a wrong one would pass any parity test."""
     generator = torch.Generator().manual_seed(seed)
