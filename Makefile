@@ -4,15 +4,24 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Prints ComfyUI's folder, or nothing.
 FIND := $(BIN)/python -I -c "from fibo_model.cli.comfyui import find_comfyui; print(find_comfyui() or '')"
 
-.PHONY: test lint demo comfyui bench gpu setup
+.PHONY: test lint web demo comfyui bench gpu setup
 
-test: lint
+test: lint web
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/python tests/support/typecheck.py
+
+# The formatter, linter, type checker and unit tests for web/. Only these need Node.
+web:
+	@if command -v npm >/dev/null; then $(MAKE) --no-print-directory node_modules && npm run -s lint && npm test -s; \
+	else echo "SKIPPED: the JavaScript checks need Node 20.19 or later."; fi
+
+node_modules: package-lock.json
+	npm ci --no-audit --no-fund --loglevel error
+	touch $@
 
 demo: $(VENV)/core
 	$(BIN)/fibo demo --out demo.png

@@ -17,7 +17,7 @@ from fibo_model.cli.comfyui import find_comfyui
 from fibo_model.networks.text_encoder import CaptionTokenizer, TextEncoder
 from fibo_model.networks.transformer import Transformer, TransformerConfig
 from fibo_model.networks.vae import Vae, VaeConfig
-from fibo_model.pipeline import Pipeline
+from fibo_model.sampling.pipeline import Pipeline
 from support.graphs import TextToImage
 from support.server import comfyui
 from support.tiny import byte_tokenizer

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, SmolLM3Config
 
 from fibo_model.checkpoint.components import build
 from fibo_model.checkpoint.tokenizer import SMOLLM3_REPOSITORY
-from fibo_model.expand.encoder import EncoderWriter
+from fibo_model.expand.local.encoder import EncoderWriter
 from fibo_model.expand.request import Request
 from fibo_model.networks.text_encoder import CaptionTokenizer, TextEncoder
 from support.writers import chat_tokenizer, plain_generate

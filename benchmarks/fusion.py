@@ -17,6 +17,10 @@ from fibo_model.networks.transformer import Projection, Transformer, Transformer
 SIDE = 256 // 16
 
 
+def fusion_config(dual_blocks, single_blocks):
+    return TransformerConfig(head_dim=64, dual_blocks=dual_blocks, single_blocks=single_blocks, rope_axes=(4, 30, 30))
+
+
 def whole_text(_host, layer, x, length):
     """In place of `linear_half_text`: all of a block's text output, as the paper's code computes it."""
     return layer(x).split([length, x.shape[1] - length], 1)
@@ -74,9 +78,7 @@ if __name__ == "__main__":
     parser.add_argument("--batch", type=int, default=4 if ON_GPU else 1)
     parser.add_argument("--repeats", type=int, default=4 if ON_GPU else 2, help="the fastest counts")
     args = parser.parse_args()
-    config = TransformerConfig(
-        head_dim=64, dual_blocks=args.blocks[0], single_blocks=args.blocks[1], rope_axes=(4, 30, 30)
-    )
+    config = fusion_config(*args.blocks)
     tokens = step_time(PlainFusion(config, along_tokens=True), args.batch, args.repeats)
     print(f"{vars(args)}\nTokenFusion {tokens:.3f} s", flush=True)
     for name, make in (

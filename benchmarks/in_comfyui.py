@@ -16,7 +16,7 @@ from fibo_model.checkpoint.folder import DEMO_FOLDER
 from fibo_model.checkpoint.tokenizer import SMOLLM3_REPOSITORY
 from fibo_model.demo.judge import marks
 from fibo_model.demo.wording import describe
-from fibo_model.images import to_image
+from fibo_model.files.pixels import to_image
 from support.browser import template
 from support.data import scenes
 from support.full_size import link_smollm3
@@ -54,7 +54,7 @@ def through_ksampler(step, scratch, repeats):
 
 
 def demo_images(model, clip, steps=8, cfg=1.0):
-    vae, negative = native("vae").load_vae(DEMO_FOLDER / "vae"), encode(clip, "")
+    vae, negative = native("vae").load_vae(DEMO_FOLDER / "vae"), encode(clip)
     captions = (encode(clip, to_wire(with_scores(describe(scene)))) for scene in SCENES)
     latents = (ksampler(model, states, negative, 256, steps, cfg, seed) for seed, states in enumerate(captions))
     return [to_image(vae.decode(latent)[0, 0].movedim(-1, 0)) for latent in latents]
@@ -99,16 +99,16 @@ def quantized_demo(scratch):
         files = [*convert(DEMO_FOLDER, f"{kind}{activations}", scratch, kind, activations)]
         if not activations or kind == "int8" or ON_GPU:  # only a GPU multiplies fp8
             images = demo_images(native("model").load_model(files[0]), native("clip").load_clip(files[1]))
-            row(f"{kind}{' with `--activations`' * activations}, demo model", nearness(images, expected), "")
+            row(f"{kind}{' with `--activations`' * activations}, demo model", nearness(images, expected))
     for kind in ("Q8_0", "Q4_0") if "UnetLoaderGGUF" in nodes.NODE_CLASS_MAPPINGS else ():
         write_gguf(path := scratch / f"{kind}.gguf", model.model.diffusion_model.cpu().state_dict(), kind)
-        row(f"GGUF {kind}, demo model", nearness(demo_images(native("model").load_model(path), clip), expected), "")
+        row(f"GGUF {kind}, demo model", nearness(demo_images(native("model").load_model(path), clip), expected))
 
 
 def quantized_smollm3(scratch):
     """Each token's error in each state, relative to that state, so that a few huge activations don't hide the rest."""
     if not try_to_load_from_cache(SMOLLM3_REPOSITORY, "model.safetensors.index.json"):
-        return row("quantized SmolLM3-3B", "not measured: it is not in Hugging Face's cache", "")
+        return row("quantized SmolLM3-3B", "not measured: it is not in Hugging Face's cache")
     (folder := Path(scratch / "real")).mkdir()
     link_smollm3(folder)
     for part in ("transformer", "vae"):
@@ -122,6 +122,6 @@ def quantized_smollm3(scratch):
         path = [*convert(folder, kind, scratch, kind)][1]
         errors = ((states(path) - expected).norm(dim=-1) / expected.norm(dim=-1)).mean((0, 1))
         size = path.stat().st_size / 1e9
-        row(f"{kind}, SmolLM3-3B", f"{errors.mean():.1%}, and {errors.max():.1%} in the worst state; {size:.1f} GB", "")
+        row(f"{kind}, SmolLM3-3B", f"{errors.mean():.1%}, and {errors.max():.1%} in the worst state; {size:.1f} GB")
         torch.cuda.empty_cache()
         path.unlink()

@@ -15,12 +15,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from fibo_model.checkpoint.variants import Defaults
-from fibo_model.devices import place
+from fibo_model.networks.cpu import Processor
 from fibo_model.networks.transformer import Transformer, TransformerConfig, rope
-from fibo_model.pipeline import Pipeline
+from fibo_model.sampling.pipeline import Pipeline
+from fibo_model.sampling.placement import place
 from fibo_model.training.batches import Batch
 from fibo_model.training.config import TrainConfig
-from fibo_model.training.learner import Learner
+from fibo_model.training.trainer import Trainer
 
 
 class LiveBytes(TorchDispatchMode):
@@ -47,27 +48,29 @@ def peak_bytes(int8):
     base = Transformer(TransformerConfig()).requires_grad_(False)
     torch.set_default_dtype(torch.float32)
     pipeline = Pipeline(base, None, None, None, DEVICE, torch.bfloat16, Defaults())
-    learner = Learner(pipeline, TrainConfig(base_8bit=int8))
-    place(learner.network.step_parameters(), DEVICE, torch.bfloat16, 0)
+    trainer = Trainer(pipeline, TrainConfig(base_8bit=int8))
+    place(trainer.network.step_parameters(), DEVICE, torch.bfloat16, 0)
 
     def backward():
         latent = torch.zeros(1, 48, 64, 64, device=DEVICE)
         states = torch.zeros(1, TEXT_TOKENS, STATES, 2048, device=DEVICE, dtype=torch.bfloat16)
-        learner.losses(Batch([], latent, None, latent, torch.ones(1, device=DEVICE), states, []), 0).sum().backward()
+        sigmas = torch.ones(1, device=DEVICE)
+        batch = Batch([], clean=latent, rejected=None, noise=latent, sigmas=sigmas, states=states, lengths=[])
+        trainer.losses(batch, 0).sum().backward()
 
     if ON_GPU:
         torch.cuda.reset_peak_memory_stats()
         for step in range(2):
             backward()
             backward()
-            learner.update(step)
+            trainer.update(step)
         return torch.cuda.max_memory_allocated()
-    with LiveBytes(learner.network.parameters()) as live:
+    with LiveBytes(trainer.network.parameters()) as live:
         backward()
         backward()  # the second pass of a step holds the first one's gradients
     rope.cache_clear()
-    frozen = sum(p.nbytes for p in learner.network.step_parameters() if not p.requires_grad)
-    weights_and_moments = 3 * sum(p.nbytes for p in learner.parameters.values())
+    frozen = sum(p.nbytes for p in trainer.network.step_parameters() if not p.requires_grad)
+    weights_and_moments = 3 * sum(p.nbytes for p in trainer.parameters.values())
     print(
         f"  frozen {frozen / 1e9:.1f} GB, LoRA and moments {weights_and_moments / 1e9:.1f}, rest {live.peak / 1e9:.1f}"
     )
@@ -77,7 +80,7 @@ def peak_bytes(int8):
 if __name__ == "__main__":
     for name, int8 in (("bf16", False), ("8-bit base", True)):
         with (
-            patch("fibo_model.networks.cpu.NATIVE", {torch.bfloat16}),
+            patch("fibo_model.networks.cpu._processor", Processor(native_dtypes=(torch.bfloat16,))),
             nullcontext() if ON_GPU else FakeTensorMode(),
         ):
             print(f"{name}: {peak_bytes(int8) / 1e9:.1f} GB, {'measured' if ON_GPU else 'estimated'}", flush=True)

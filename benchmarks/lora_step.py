@@ -14,11 +14,11 @@ from transformers import SmolLM3Config, SmolLM3ForCausalLM
 from fibo_model.checkpoint.components import build
 from fibo_model.checkpoint.variants import Defaults
 from fibo_model.networks.text_encoder import TextEncoder
-from fibo_model.pipeline import Pipeline
+from fibo_model.sampling.pipeline import Pipeline
 from fibo_model.training.adapters import lora_pairs
 from fibo_model.training.batches import Batch
 from fibo_model.training.config import TrainConfig
-from fibo_model.training.learner import Learner
+from fibo_model.training.trainer import Trainer
 from support.oracle import velocity
 from support.tiny import wan_vae
 
@@ -37,7 +37,7 @@ def text_seconds(args, share):
     return [timed(run, args.repeats)[0] for run in runs]
 
 
-def compare(args, size, share, learner, theirs, optimizer, texts):
+def compare(args, size, share, trainer, theirs, optimizer, texts):
     side, like = size // 16, {"device": DEVICE, "dtype": args.dtype}
     clean, noise = torch.randn(2, 1, 48, side, side, device=DEVICE)
     sigma, states = torch.full((1,), 0.6, device=DEVICE), torch.randn(1, TEXT_TOKENS, STATES, 2048, **like)
@@ -46,9 +46,11 @@ def compare(args, size, share, learner, theirs, optimizer, texts):
         vae_seconds = timed(lambda: vae.encode(pixels), args.repeats)[0] * share
 
     def our_step():
-        learner.losses(Batch([], clean, None, noise, sigma, states, [TEXT_TOKENS]), 0).sum().backward()
-        learner.gather_gradients()
-        learner.update(0)
+        trainer.losses(
+            Batch([], clean=clean, rejected=None, noise=noise, sigmas=sigma, states=states, lengths=[TEXT_TOKENS]), 0
+        ).sum().backward()
+        trainer.clip_gradients()
+        trainer.update(0)
 
     def their_step():
         mask = torch.zeros(1, 1, *[TEXT_TOKENS + side**2] * 2, **like)
@@ -73,9 +75,9 @@ if __name__ == "__main__":
     texts = text_seconds(args, share)
     ours, theirs = transformer_pair(args.blocks, args.dtype)
     pipeline = Pipeline(ours, None, None, None, DEVICE, args.dtype, Defaults())
-    learner = Learner(pipeline, TrainConfig(rank=RANK))
-    theirs.add_adapter(LoraConfig(r=RANK, lora_alpha=RANK, target_modules=[*lora_pairs(learner.network)]))
+    trainer = Trainer(pipeline, TrainConfig(rank=RANK))
+    theirs.add_adapter(LoraConfig(r=RANK, lora_alpha=RANK, target_modules=[*lora_pairs(trainer.network)]))
     theirs.enable_gradient_checkpointing()
     optimizer = torch.optim.AdamW([p for p in theirs.parameters() if p.requires_grad])
     for size in args.sizes:
-        compare(args, size, share, learner, theirs, optimizer, texts)
+        compare(args, size, share, trainer, theirs, optimizer, texts)

@@ -21,7 +21,7 @@ from fibo_model.cli.comfyui import find_comfyui
 from fibo_model.demo.scenes import draw
 from fibo_model.demo.wording import describe
 from fibo_model.expand.request import MAX_INPUT
-from fibo_model.pipeline import Pipeline
+from fibo_model.sampling.pipeline import Pipeline
 from support import endpoint
 from support.data import scenes
 from support.scorers import aesthetic_predictor, dinov2

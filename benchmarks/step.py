@@ -5,7 +5,7 @@ from functools import cached_property
 
 import torch
 import torch.nn.functional as F
-from common import DEVICE, STATES, TEXT_TOKENS, options, row, timed, transformer_pair
+from common import STATES, TEXT_TOKENS, options, row, timed, transformer_pair
 
 from fibo_model.networks.transformer import context_for
 from support.oracle import text_arguments, velocity
@@ -24,11 +24,11 @@ class Step:
     reference_count: int = 0
 
     def __post_init__(self):
-        side, like = self.size // 16, {"device": DEVICE, "dtype": self.theirs.dtype}
+        side, like = self.size // 16, {"device": self.theirs.device, "dtype": self.theirs.dtype}
         self.latent = torch.randn(self.batch, 48, side, side, **like)
         self.references = [torch.randn_like(self.latent[:1]) for _ in range(self.reference_count)]
         self.states = [torch.randn(1, length, STATES, 2048, **like) for length in (1, self.tokens)]
-        self.sigmas = torch.linspace(1, 1 / STEPS, STEPS, device=DEVICE)
+        self.sigmas = torch.linspace(1, 1 / STEPS, STEPS, device=self.theirs.device)
         self.once, (self.texts, self.table) = timed(self.prepare, 2)
 
     def prepare(self):
@@ -50,7 +50,7 @@ class Step:
         negative, positive = self.states
         padded = torch.cat([F.pad(negative, (0, 0, 0, 0, 0, self.tokens - 1)), positive])
         length = self.tokens + (1 + self.reference_count) * (self.size // 16) ** 2
-        mask = torch.ones(2 * self.batch, 1, 1, length, dtype=torch.bool, device=DEVICE)
+        mask = torch.ones(2 * self.batch, 1, 1, length, dtype=torch.bool, device=self.theirs.device)
         mask[: self.batch, ..., 1 : self.tokens] = False
         text = text_arguments(self.theirs, padded.repeat_interleave(self.batch, 0))
         return torch.cat([self.latent] * 2), text, self.sigmas[:1].expand(2 * self.batch), mask, self.references
@@ -58,18 +58,6 @@ class Step:
     def time_theirs(self, repeats):
         inputs = self.their_inputs
         return timed(lambda: velocity(self.theirs, *inputs), repeats)
-
-    def flops(self):
-        """Of our products and attention, less the halves that DimFusion overwrites."""
-        config, targets = self.ours.config, (self.size // 16) ** 2
-        dim, total = config.dim, 0
-        for text in (1, self.tokens):
-            tokens = text + targets * (1 + self.reference_count)
-            block = tokens * (24 * dim**2 + 4 * dim * tokens)
-            total += config.dual_blocks * (block - 4 * dim**2 * text)
-            total += (config.single_blocks - 1) * (block - 5 * dim**2 * text)
-            total += 4 * dim**2 * tokens + targets * (20 * dim**2 + 4 * dim * tokens)
-        return total * self.batch
 
 
 if __name__ == "__main__":

@@ -2,4 +2,4 @@
 
 
 class FiboError(Exception):
-    """A mistake that the user can mend. The message is one line and names the cause."""
+    """A mistake that the user can fix. The message is one line and names the cause."""

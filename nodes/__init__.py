@@ -6,8 +6,6 @@ from . import caption_files, captions, conditioning, datasets, editor, evaluatio
 from .folders import register_folders
 from .native.internals import check_features
 from .routes import register_routes
-from .voting import register_voting
-from .web_files import register_files
 
 
 class FiboExtension(ComfyExtension):
@@ -15,8 +13,6 @@ class FiboExtension(ComfyExtension):
         check_features()
         register_folders()
         register_routes()
-        register_voting()
-        register_files()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         groups = (

@@ -9,8 +9,8 @@ from comfy_api.latest import io
 
 from ..fibo_model.caption import read_caption, to_wire
 from ..fibo_model.caption.files import load_captions, to_readable
-from ..fibo_model.images import save_png
-from ..fibo_model.storage import atomic
+from ..fibo_model.files.atomic import atomic
+from ..fibo_model.files.png import save_png
 from .common import as_images, caption_input, caption_output, schema, status
 from .folders import caption_sources, change_stamp, choose, numbered_files
 
@@ -34,7 +34,7 @@ class FiboLoadCaptions(io.ComfyNode):
             inputs=[io.Combo.Input("source", [*caption_sources()], tooltip=tip)],
             outputs=[
                 caption_output("A list: what follows runs once for each caption.", is_output_list=True),
-                io.String.Output("name", tooltip="Each file's name, without its ending.", is_output_list=True),
+                io.String.Output("name", tooltip="Each file's name, without its extension.", is_output_list=True),
             ],
         )
 
@@ -77,7 +77,7 @@ class FiboSaveImage(io.ComfyNode):
             "Saves PNGs that carry their final caption as well as the workflow.",
             inputs=[
                 io.Image.Input("images", tooltip="The images to save."),
-                caption_input(tooltip="The caption that they were drawn from: FIBO Text Encode's caption output."),
+                caption_input(tooltip="The caption of these images: FIBO Text Encode's caption output."),
                 _prefix_input("FIBO"),
             ],
             hidden=[io.Hidden.prompt, io.Hidden.extra_pnginfo],

@@ -3,19 +3,19 @@
 from comfy_api.latest import io
 
 from ..fibo_model.caption import Caption, CaptionData, read_caption, tidy, to_wire
-from ..fibo_model.caption.changes import diff, take_from
-from ..fibo_model.caption.paths import get_attribute, set_attribute, split_paths
+from ..fibo_model.caption.changes import Change, diff
+from ..fibo_model.caption.paths import get_attribute, set_attribute, split_paths, take_from
 from .common import caption_input, caption_output, schema, status
 
-PATH_TIP = "Such as lighting.direction or objects[0].shape_and_color. Objects count from 0."
+PATH_TIP = "An attribute path, such as lighting.direction or objects[0].shape_and_color. Objects count from 0."
 
 
 def _read(text: str) -> CaptionData:
     return tidy(read_caption(text))
 
 
-def _changes(before: CaptionData, after: CaptionData) -> str:
-    return "\n".join(map(str, diff(before, after))) or "Nothing differs."
+def _report(changes: list[Change]) -> str:
+    return "\n".join(map(str, changes)) or "Nothing differs."
 
 
 class FiboSetAttribute(io.ComfyNode):
@@ -38,7 +38,7 @@ class FiboSetAttribute(io.ComfyNode):
     @classmethod
     def execute(cls, caption: str, path: str, value: str) -> io.NodeOutput:
         changed = set_attribute(before := _read(caption), path, value)
-        return io.NodeOutput(to_wire(changed), ui=status(_changes(before, changed)))
+        return io.NodeOutput(to_wire(changed), ui=status(_report(diff(before, changed))))
 
 
 class FiboGetAttribute(io.ComfyNode):
@@ -62,7 +62,9 @@ class FiboTakeSections(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         switches = [
-            io.Boolean.Input(name, default=False, optional=True, tooltip=f"Take this: {field.description}")
+            io.Boolean.Input(
+                name, default=False, optional=True, tooltip=f"Copy this section from the source. {field.description}"
+            )
             for name, field in Caption.model_fields.items()
         ]
         return schema(
@@ -73,7 +75,10 @@ class FiboTakeSections(io.ComfyNode):
                 caption_input(tooltip="The caption to change."),
                 caption_input("source", "The caption to take from."),
                 io.String.Input(
-                    "paths", default="", optional=True, tooltip=f"Single attributes, with commas. {PATH_TIP}"
+                    "paths",
+                    default="",
+                    optional=True,
+                    tooltip=f"Single attributes to copy, separated by commas. {PATH_TIP}",
                 ),
                 *switches,
             ],
@@ -85,7 +90,7 @@ class FiboTakeSections(io.ComfyNode):
         chosen = [name for name, on in sections.items() if on] + [*split_paths(paths)]
         taken, lacking = take_from(before := _read(caption), _read(source), chosen)
         remarks = [f"The source has no {path}, so the caption keeps its own." for path in lacking]
-        return io.NodeOutput(to_wire(taken), ui=status(*remarks, _changes(before, taken)))
+        return io.NodeOutput(to_wire(taken), ui=status(*remarks, _report(diff(before, taken))))
 
 
 class FiboCaptionDiff(io.ComfyNode):
@@ -97,17 +102,16 @@ class FiboCaptionDiff(io.ComfyNode):
             "Lists the fields in which two captions differ.",
             inputs=[caption_input("before", "The earlier caption."), caption_input("after", "The later caption.")],
             outputs=[
-                io.String.Output("changes", tooltip="One line for each field."),
-                io.Int.Output("count", tooltip="How many fields differ."),
+                io.String.Output("changes", tooltip="One line for each change."),
+                io.Int.Output("count", tooltip="How many changes there are. An added or removed object counts as one."),
             ],
             is_output_node=True,
         )
 
     @classmethod
     def execute(cls, before: str, after: str) -> io.NodeOutput:
-        pair = _read(before), _read(after)
-        report = _changes(*pair)
-        return io.NodeOutput(report, len(diff(*pair)), ui=status(report))
+        changes = diff(_read(before), _read(after))
+        return io.NodeOutput(_report(changes), len(changes), ui=status(_report(changes)))
 
 
 NODES = [FiboSetAttribute, FiboGetAttribute, FiboTakeSections, FiboCaptionDiff]

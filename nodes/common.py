@@ -7,7 +7,7 @@ from comfy_api.latest import io
 from PIL.Image import Image
 from server import PromptServer
 
-from ..fibo_model.images import to_image, to_tensor
+from ..fibo_model.files.pixels import to_image, to_tensor
 from .folders import NONE, helper_models
 
 

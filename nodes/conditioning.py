@@ -19,12 +19,12 @@ from ..fibo_model.caption import (
     to_wire,
 )
 from ..fibo_model.caption import default_negative as negative_for
-from ..fibo_model.editing import MAX_REFERENCES, edit_size, masked_references, sized_references
 from ..fibo_model.errors import FiboError
-from ..fibo_model.image_files import upright_rgb
-from ..fibo_model.images import to_image
+from ..fibo_model.files.images import upright_rgb
+from ..fibo_model.files.pixels import to_image
 from ..fibo_model.networks.vae import CHANNELS, SCALE
-from ..fibo_model.schedule import MAX_SIDE, TRAINED_SIZES, check_size
+from ..fibo_model.sampling.references import MAX_REFERENCES, masked_references, sized_references
+from ..fibo_model.sampling.sizes import MAX_SIDE, TRAINED_SIZES, check_size, edit_size
 from .common import as_batch, as_images, caption_output, schema, status
 from .folders import choose
 from .native.clip import tokenizer_of
@@ -40,7 +40,7 @@ def _negative_inputs(default_tip: str) -> list[Any]:
             "negative",
             default="",
             optional=True,
-            tooltip="What to steer away from: text or a partial caption. Empty takes the default negative.",
+            tooltip="What to steer away from: text or a partial caption. If empty, the default negative is used.",
         ),
         io.Boolean.Input(
             "default_negative",
@@ -55,7 +55,7 @@ def _negative_inputs(default_tip: str) -> list[Any]:
             default=LEVELS[-1],
             optional=True,
             advanced=True,
-            tooltip="The level for aesthetic_score and preference_score where the caption has none.",
+            tooltip="The quality to ask for, if the caption has no aesthetic_score or preference_score.",
         ),
     ]
 
@@ -64,7 +64,7 @@ def _outputs() -> list[Any]:
     return [
         io.Conditioning.Output("positive", tooltip="For the sampler's positive input."),
         io.Conditioning.Output("negative_out", "negative", tooltip="For the sampler's negative input."),
-        caption_output("The caption exactly as the encoder read it, for FIBO Save Image."),
+        caption_output("The caption exactly as the text encoder read it, for FIBO Save Image."),
     ]
 
 
@@ -100,7 +100,7 @@ class FiboTextEncode(io.ComfyNode):
             ],
             outputs=[
                 *_outputs(),
-                io.Int.Output("tokens", tooltip=f"Its length in tokens. The limit is {MAX_TOKENS:,}."),
+                io.Int.Output("tokens", tooltip=f"The caption's length in tokens. The limit is {MAX_TOKENS:,}."),
             ],
         )
 
@@ -116,7 +116,7 @@ class FiboTextEncode(io.ComfyNode):
 class FiboEditEncode(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        more = "Another reference, at its own shape."
+        more = "Another reference image. It keeps its own aspect ratio."
         return schema(
             "FiboEditEncode",
             "FIBO Edit Encode",
@@ -125,7 +125,8 @@ class FiboEditEncode(io.ComfyNode):
                 io.Clip.Input("clip", tooltip="The text encoder from a FIBO loader."),
                 io.Vae.Input("vae", tooltip="The VAE from a FIBO loader."),
                 io.Image.Input(
-                    "image", tooltip="The image to edit, which sets the shape. A batch is several references."
+                    "image",
+                    tooltip="The image to edit. It sets the aspect ratio. A batch counts as several references.",
                 ),
                 io.String.Input(
                     "caption",
@@ -139,7 +140,7 @@ class FiboEditEncode(io.ComfyNode):
             ],
             outputs=[
                 *_outputs(),
-                io.Latent.Output(tooltip="Empty, of about a megapixel, in the first image's shape."),
+                io.Latent.Output(tooltip="An empty latent of about a megapixel, in the first image's aspect ratio."),
             ],
         )
 

@@ -6,7 +6,7 @@ import comfy.model_management as management
 from comfy.utils import ProgressBar
 from comfy_api.latest import io, ui
 
-from ..fibo_model.dataset_folder import rows_in_memory
+from ..fibo_model.data.folder import rows_in_memory
 from ..fibo_model.errors import FiboError
 from ..fibo_model.training.config import DatasetSettings, ScoreSettings
 from ..fibo_model.training.dataset import Dataset, check_rows, read_dataset
@@ -43,7 +43,7 @@ class FiboDataset(io.ComfyNode):
                 ),
                 io.Image.Input("rejected", optional=True, tooltip="For dpo: the worse image of each pair."),
                 io.Image.Input(
-                    "input_images", optional=True, tooltip="For an edit LoRA: what each image was made from."
+                    "input_images", optional=True, tooltip="For an edit LoRA: each image as it was before the edit."
                 ),
             ],
             outputs=OUTPUTS,
@@ -70,7 +70,7 @@ class FiboDataset(io.ComfyNode):
         if path and not (images or captions or rejected or input_images):
             return reported(cls, read_dataset(path, settings))
         if path or not images:
-            raise FiboError("Choose a folder, or set it to none and connect images; one or the other.")
+            raise FiboError("Either choose a folder, or set the folder to none and connect images.")
         rows = rows_in_memory(as_images(images), captions, as_images(rejected), as_images(input_images))
         return reported(cls, check_rows(rows, settings))
 
@@ -81,11 +81,13 @@ class FiboScoreDataset(io.ComfyNode):
         return schema(
             "FiboScoreDataset",
             "FIBO Score Dataset",
-            "Scores each image, writes the two quality levels into its caption, and keeps the best.",
+            "Scores each image, writes aesthetic_score and preference_score into its caption, and keeps the best.",
             inputs=[
                 DatasetType.Input("dataset", tooltip="From FIBO Dataset."),
-                helper_input("aesthetic_model", "LAION's predictor: FIBO Download's aesthetic-predictor."),
-                helper_input("preference_model", "FIBO Download's PickScore."),
+                helper_input(
+                    "aesthetic_model", "LAION's aesthetic predictor. FIBO Download has it as aesthetic-predictor."
+                ),
+                helper_input("preference_model", "The PickScore model. FIBO Download has it."),
                 *widgets(ScoreSettings),
             ],
             outputs=OUTPUTS,

@@ -2,7 +2,8 @@
 
 from comfy_api.latest import io
 
-from ..fibo_model.caption.editor import outcome, run_editor
+from ..fibo_model.caption.editor_state import locked_paths
+from ..fibo_model.caption.rebase import run_editor
 from .common import caption_input, caption_output, schema
 
 
@@ -18,10 +19,10 @@ class FiboCaptionEditor(io.ComfyNode):
                     "state",
                     default="",
                     socketless=True,
-                    tooltip="What the editor holds. An API request may give a caption.",
+                    tooltip="The editor's saved state. In an API request, this can be a plain caption.",
                 ),
                 caption_input(
-                    tooltip="A caption to edit. Your changes are kept over it when it changes.", optional=True
+                    tooltip="A caption to edit. When it changes, your edits are applied to the new one.", optional=True
                 ),
             ],
             outputs=[
@@ -35,7 +36,7 @@ class FiboCaptionEditor(io.ComfyNode):
     def execute(cls, state: str, caption: str | None = None) -> io.NodeOutput:
         result, shown = run_editor(state, caption)
         report = {"incoming": caption, "caption": result, "conflicts": [c.model_dump() for c in shown.conflicts]}
-        return io.NodeOutput(result, "\n".join(outcome(shown)[1]), ui={"fibo_editor": [report]})
+        return io.NodeOutput(result, "\n".join(locked_paths(shown)), ui={"fibo_editor": [report]})
 
 
 NODES = [FiboCaptionEditor]

@@ -8,13 +8,13 @@ from comfy.utils import ProgressBar
 from comfy_api.latest import io, ui
 
 from ..fibo_model.caption import read_caption
-from ..fibo_model.caption.review import review
-from ..fibo_model.dino import Dino
+from ..fibo_model.caption.changes import diff
+from ..fibo_model.data.dino import Dino
 from ..fibo_model.errors import FiboError
 from ..fibo_model.evaluate.change_map import THRESHOLD, ChangeMap
 from ..fibo_model.evaluate.study import Study
 from ..fibo_model.evaluate.tabr import Comparison, paired, scores_of
-from ..fibo_model.image_files import upright_rgb
+from ..fibo_model.files.images import upright_rgb
 from .common import as_batch, as_images, caption_input, helper_input, schema, status
 from .folders import NONE, choose, helper_models, studies_folder
 
@@ -35,18 +35,25 @@ class FiboTaBR(io.ComfyNode):
                 io.Image.Input("images_a", tooltip="One reconstruction of each, in the same order, from any model."),
                 io.Image.Input("images_b", optional=True, tooltip="A second set, for win rates and the vote."),
                 helper_input(
-                    "dino_model", "FIBO Download's dinov2-small. With none, there is only the vote.", "dinov2-small"
+                    "dino_model",
+                    "The DINOv2 model that scores similarity; FIBO Download has it. With none, you get only the vote.",
+                    "dinov2-small",
                 ),
-                io.String.Input("name_a", default="A", optional=True, tooltip="What the results call the first set."),
-                io.String.Input("name_b", default="B", optional=True, tooltip="What the results call the second set."),
+                io.String.Input("name_a", default="A", optional=True, tooltip="The first set's name in the results."),
+                io.String.Input("name_b", default="B", optional=True, tooltip="The second set's name in the results."),
             ],
             outputs=[
                 io.Image.Output(
-                    "sheet", tooltip="Originals beside their reconstructions, by name. Vote before you look."
+                    "sheet",
+                    tooltip="Originals beside their labelled reconstructions. Cast your votes before you look at it.",
                 ),
                 io.String.Output("report", tooltip="Means, and win and draw rates with their intervals."),
                 io.Float.Output("similarity_a", is_output_list=True, tooltip="DINOv2 similarity, for each original."),
-                io.Float.Output("similarity_b", is_output_list=True, tooltip="The same for the second set."),
+                io.Float.Output(
+                    "similarity_b",
+                    is_output_list=True,
+                    tooltip="DINOv2 similarity of the second set, for each original.",
+                ),
             ],
             is_input_list=True,
             is_output_node=True,
@@ -84,7 +91,7 @@ class FiboChangeMap(io.ComfyNode):
         return schema(
             "FiboChangeMap",
             "FIBO Change Map",
-            "Shows where two renders differ, how much held still, and which fields of their captions differ.",
+            "Shows where two renders differ, how much stayed the same, and which fields of their captions differ.",
             inputs=[
                 io.Image.Input("before", tooltip="The earlier render."),
                 io.Image.Input("after", tooltip="The later render. Each image of a batch gets its own map."),
@@ -97,13 +104,13 @@ class FiboChangeMap(io.ComfyNode):
                     max=1,
                     step=0.01,
                     optional=True,
-                    tooltip="How far a colour must move to count as changed, as a share of its range.",
+                    tooltip="How much a pixel's colour must differ to count as changed, from 0 to 1.",
                 ),
             ],
             outputs=[
                 io.Image.Output("map", tooltip="The later render in grey, with its changes in amber and red."),
                 io.Mask.Output("mask", tooltip="The changed area."),
-                io.Float.Output("held", tooltip="The share of the image that held still, from 0 to 1."),
+                io.Float.Output("held", tooltip="The share of the image that did not change, from 0 to 1."),
                 io.String.Output("report", tooltip="Where it changed, and the fields that differ."),
             ],
             is_output_node=True,
@@ -119,7 +126,7 @@ class FiboChangeMap(io.ComfyNode):
         maps = [ChangeMap.of(a, b, threshold) for a, b in zip(earlier, _pictures([after]))]
         lines = [each.summary() for each in maps]
         if caption_before and caption_after:
-            changes = review(read_caption(caption_before), read_caption(caption_after))
+            changes = diff(read_caption(caption_before), read_caption(caption_after))
             lines += [change.brief() for change in changes] or ["The captions are the same."]
         pictures = as_batch(*(each.picture() for each in maps))
         masks = torch.stack([torch.from_numpy(each.changed).float() for each in maps])

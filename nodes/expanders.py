@@ -12,24 +12,26 @@ from comfy_api.latest import io
 from ..fibo_model.caption import read_caption, to_wire
 from ..fibo_model.caption.paths import split_paths
 from ..fibo_model.errors import FiboError
-from ..fibo_model.expand.endpoints import endpoint_names, find_endpoint, settings_file
-from ..fibo_model.expand.folder import caption_folder, survey
+from ..fibo_model.expand.folder import caption_folder, plan_captioning
 from ..fibo_model.expand.messages import AUTO, DIALECTS
-from ..fibo_model.expand.operations import Written, write_caption
-from ..fibo_model.expand.remote import RemoteWriter
+from ..fibo_model.expand.operations import WriterResult, write_caption
+from ..fibo_model.expand.remote.endpoints import endpoint_names, find_endpoint, settings_file
+from ..fibo_model.expand.remote.writer import RemoteWriter
 from ..fibo_model.expand.request import Request
-from ..fibo_model.image_files import upright_rgb
+from ..fibo_model.files.images import upright_rgb
 from .common import as_images, caption_input, caption_output, schema, show_status, status
-from .folders import NONE, change_stamp, choose, input_folders, language_models
+from .folders import MODELS, change_stamp, choose, input_folders
 from .native.writers import as_writer, load_language_model
 
 VlmType = io.Custom("FIBO_VLM")
 ENDPOINT = "endpoint: "
 USUAL_LENGTH = 4500  # characters of a caption, for the progress bar
 SHOWN, INTERVAL = 260, 0.1  # characters on the node as they are written, and seconds between updates
-SEEING = VlmType.Input("vlm", tooltip="A vision model or an endpoint, from FIBO VLM Loader.")
-WRITING = io.MultiType.Input(
-    "vlm", [VlmType, io.Clip], tooltip="From FIBO VLM Loader; or FIBO's own CLIP, which needs no other model."
+VISION_INPUT = VlmType.Input("vlm", tooltip="A vision model or an endpoint, from FIBO VLM Loader.")
+WRITER_INPUT = io.MultiType.Input(
+    "vlm",
+    [VlmType, io.Clip],
+    tooltip="A language model from FIBO VLM Loader, or FIBO's own text encoder (a loader's CLIP output).",
 )
 
 
@@ -57,7 +59,7 @@ def _sampling() -> list[Any]:
             step=0.05,
             optional=True,
             advanced=True,
-            tooltip="How freely the model chooses its words. 0 always takes the likeliest; below 0 is the model's own.",
+            tooltip="Sampling temperature. 0 always picks the likeliest word. Below 0 uses the model's default.",
         ),
     ]
 
@@ -71,14 +73,15 @@ def _options(seed: int = 0, temperature: float = -1, for_edit: bool = False) -> 
     return {"seed": seed, "temperature": temperature if temperature >= 0 else None, "edit": for_edit}
 
 
-def _watcher(node: type[io.ComfyNode], total: int) -> Callable[[int, str], None]:
+def _progress_callback(node: type[io.ComfyNode], total: int) -> Callable[[int, str], None]:
     """Shows the text of caption `number` of `total` as it comes, and stops at an interrupt."""
-    bar, last = ProgressBar(total * USUAL_LENGTH), [0.0]
+    bar, last_update = ProgressBar(total * USUAL_LENGTH), 0.0
 
     def watch(number: int, text: str) -> None:
+        nonlocal last_update
         comfy.model_management.throw_exception_if_processing_interrupted()
-        if time.monotonic() - last[0] > INTERVAL:
-            last[0] = time.monotonic()
+        if time.monotonic() - last_update > INTERVAL:
+            last_update = time.monotonic()
             bar.update_absolute(number * USUAL_LENGTH + min(len(text), USUAL_LENGTH - 1))
             heading = f"Image {number + 1} of {total}\n" * (total > 1)
             show_status(node.hidden.unique_id, heading + (text[-SHOWN:] or "Reading…"))
@@ -86,12 +89,12 @@ def _watcher(node: type[io.ComfyNode], total: int) -> Callable[[int, str], None]
     return watch
 
 
-def _write(node: type[io.ComfyNode], vlm: Any, requests: list[Request]) -> list[Written]:
-    writer, watch = as_writer(vlm), _watcher(node, len(requests))
+def _write(node: type[io.ComfyNode], vlm: Any, requests: list[Request]) -> list[WriterResult]:
+    writer, watch = as_writer(vlm), _progress_callback(node, len(requests))
     return [write_caption(writer, each, partial(watch, number)) for number, each in enumerate(requests)]
 
 
-def _summary(written: Written) -> dict[str, list[str]]:
+def _summary(written: WriterResult) -> dict[str, list[str]]:
     return status(*written.remarks, written.caption["short_description"])
 
 
@@ -109,7 +112,7 @@ class FiboVLMLoader(io.ComfyNode):
             inputs=[
                 io.Combo.Input(
                     "model",
-                    [*language_models(), *endpoints],
+                    [*MODELS.language_models(), *endpoints],
                     tooltip="A model folder in models/fibo or models/LLM, or an endpoint in ~/.fibo/endpoints.toml.",
                 ),
                 io.Combo.Input(
@@ -118,7 +121,7 @@ class FiboVLMLoader(io.ComfyNode):
                     default=AUTO,
                     optional=True,
                     advanced=True,
-                    tooltip="What the model is told: Bria's tags, or general instructions. auto goes by its name.",
+                    tooltip="The prompt format: Bria's tags, or general instructions. auto picks by the model's name.",
                 ),
             ],
             outputs=[VlmType.Output("vlm", "vlm", tooltip="For FIBO Generate, Refine and Inspire.")],
@@ -132,7 +135,7 @@ class FiboVLMLoader(io.ComfyNode):
     def execute(cls, model: str, messages: str = AUTO) -> io.NodeOutput:
         if model.startswith(ENDPOINT):
             return io.NodeOutput(RemoteWriter(find_endpoint(model.removeprefix(ENDPOINT)), messages))
-        return io.NodeOutput(load_language_model(choose(language_models(), model), messages))
+        return io.NodeOutput(load_language_model(choose(MODELS.language_models(), model), messages))
 
 
 class FiboGenerate(io.ComfyNode):
@@ -142,7 +145,7 @@ class FiboGenerate(io.ComfyNode):
             "FiboGenerate",
             "FIBO Generate",
             "Writes a full caption from a short idea.",
-            inputs=[WRITING, _text_input("idea", "An idea for an image", "What to draw."), *_sampling()],
+            inputs=[WRITER_INPUT, _text_input("idea", "An idea for an image", "What to draw."), *_sampling()],
             outputs=[caption_output("The caption, for FIBO Text Encode or the editor.")],
         )
 
@@ -160,14 +163,14 @@ class FiboRefine(io.ComfyNode):
             "FIBO Refine",
             "Changes a caption as an instruction says, and lists what changed.",
             inputs=[
-                WRITING,
+                WRITER_INPUT,
                 caption_input(tooltip="The caption to change."),
                 _text_input("instruction", "What to change", "What to change. If empty, the caption passes through."),
                 io.String.Input(
                     "locks",
                     default="",
                     optional=True,
-                    tooltip="Paths that must not change, with commas: lighting, objects[0]. Or the editor's locks.",
+                    tooltip="Fields to keep, such as: lighting, objects[0]. Or connect the editor's locks output.",
                 ),
                 _edit_input(),
                 *_sampling(),
@@ -182,10 +185,12 @@ class FiboRefine(io.ComfyNode):
     def execute(cls, vlm: Any, caption: str, instruction: str, locks: str = "", **sampling: Any) -> io.NodeOutput:
         if not instruction.strip():
             return io.NodeOutput(caption, "", ui=status("There is no instruction, so the caption passes through."))
-        request = Request("refine", instruction, read_caption(caption), (), split_paths(locks), **_options(**sampling))
+        request = Request(
+            "refine", instruction, caption=read_caption(caption), locks=split_paths(locks), **_options(**sampling)
+        )
         [written] = _write(cls, vlm, [request])
         wire, lines = to_wire(written.caption), [*map(str, written.changes)]
-        report = {"caption": wire, "changes": [change._asdict() for change in written.changes]}
+        report = {"caption": wire, "changes": [change.as_json() for change in written.changes]}
         shown = status(*written.remarks, *(change.brief() for change in written.changes))
         return io.NodeOutput(wire, "\n".join(lines), ui=shown | {"fibo_refine": [report]})
 
@@ -198,7 +203,7 @@ class FiboInspire(io.ComfyNode):
             "FIBO Inspire",
             "Writes a full caption from an image, as it is or with a change.",
             inputs=[
-                SEEING,
+                VISION_INPUT,
                 io.Image.Input("image", tooltip="Each image of a batch gets its own caption."),
                 _text_input("instruction", "Optional: what to change", "A change to describe.", optional=True),
                 _edit_input(),
@@ -224,12 +229,16 @@ class FiboInspireFolder(io.ComfyNode):
             "FIBO Inspire Folder",
             "Writes a .json caption beside each image of a folder that has none. Run it again to resume.",
             inputs=[
-                SEEING,
+                VISION_INPUT,
                 io.Combo.Input("folder", [*input_folders()], tooltip="A folder inside ComfyUI's input folder."),
                 *_sampling(),
             ],
             outputs=[
-                io.Combo.Output("folder_out", "folder", tooltip="For FIBO Dataset's folder, once it is captioned."),
+                io.Combo.Output(
+                    "folder_out",
+                    "folder",
+                    tooltip="Connect this to FIBO Dataset's folder input, so that it reads the new captions.",
+                ),
                 io.String.Output("report", tooltip="What was written, kept and skipped."),
             ],
             is_output_node=True,
@@ -242,9 +251,13 @@ class FiboInspireFolder(io.ComfyNode):
     @classmethod
     def execute(cls, vlm: Any, folder: str, **sampling: Any) -> io.NodeOutput:
         if not (path := choose(input_folders(), folder)):
-            raise FiboError(f"The folder is {NONE}. Put the images in one inside ComfyUI's input folder, and press R.")
-        work = survey(path)
-        caption_folder(work, as_writer(vlm), Request("inspire", **_options(**sampling)), _watcher(cls, len(work.todo)))
+            raise FiboError(
+                "No folder is chosen. Put the images in a subfolder of ComfyUI's input folder, and press R."
+            )
+        work = plan_captioning(path)
+        caption_folder(
+            work, as_writer(vlm), Request("inspire", **_options(**sampling)), _progress_callback(cls, len(work.todo))
+        )
         return io.NodeOutput(folder, work.report(), ui=status(work.report()))
 
 

@@ -1,6 +1,5 @@
 """ComfyUI's folders. A widget's value only ever picks from what is listed here, so it can't lead elsewhere."""
 
-import os
 import re
 from collections.abc import Iterator
 from itertools import count
@@ -12,12 +11,11 @@ import folder_paths
 from ..fibo_model.caption.files import SUFFIXES as CAPTION_SUFFIXES
 from ..fibo_model.checkpoint.files import SUFFIXES
 from ..fibo_model.checkpoint.folder import DEMO, DEMO_FOLDER
-from ..fibo_model.checkpoint.variants import INDEX
+from ..fibo_model.checkpoint.locate import ModelFolders
 from ..fibo_model.errors import FiboError
 
 T = TypeVar("T")
 NONE = "none"
-MAX_DEPTH = 3
 RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)  # names of Windows devices
 
 
@@ -35,44 +33,20 @@ def register_folders() -> None:
         folder_paths.add_model_folder_path("fibo", str(Path(base) / "fibo"))
 
 
-def _folders_with(marker: str, root: Path, depth: int = MAX_DEPTH) -> Iterator[Path]:
-    for child in sorted(root.iterdir()) if root.is_dir() and os.access(root, os.R_OK) else ():
-        if child.is_dir() and not child.name.startswith(".") and child.suffix != ".partial":
-            if (child / marker).is_file():
-                yield child
-            elif depth > 1 and not (child / INDEX).is_file():
-                yield from _folders_with(marker, child, depth - 1)
+def _roots_of(kind: str) -> list[Path]:
+    registered = kind in folder_paths.folder_names_and_paths  # LLM is not core's own
+    return [*map(Path, folder_paths.get_folder_paths(kind))] if registered else [Path(folder_paths.models_dir) / kind]
 
 
-def _listed(marker: str, *roots: str) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for root in map(Path, roots):
-        for folder in _folders_with(marker, root):
-            found.setdefault(folder.relative_to(root).as_posix(), folder)
-    return found
+MODELS = ModelFolders(_roots_of)
 
 
 def model_folders() -> dict[str, Path]:
-    return _listed(INDEX, *folder_paths.get_folder_paths("fibo"), *folder_paths.get_folder_paths("diffusers")) | {
-        DEMO: DEMO_FOLDER
-    }
+    return MODELS.pipelines() | {DEMO: DEMO_FOLDER}
 
 
 def helper_models() -> dict[str, Path | None]:
-    """Folders for transformers, such as DINOv2's."""
-    return {NONE: None, **_listed("config.json", *folder_paths.get_folder_paths("fibo"))}
-
-
-def _chats(folder: Path) -> bool:
-    settings = (folder / "tokenizer_config.json").read_bytes()
-    return (folder / "config.json").is_file() and (b"chat_template" in settings or any(folder.glob("chat_template.*")))
-
-
-def language_models() -> dict[str, Path]:
-    """In models/fibo, and in models/LLM, where other node packs keep theirs."""
-    shared = folder_paths.folder_names_and_paths.get("LLM", ([str(Path(folder_paths.models_dir) / "LLM")],))[0]
-    found = _listed("tokenizer_config.json", *folder_paths.get_folder_paths("fibo"), *shared)
-    return {name: path for name, path in found.items() if _chats(path)}
+    return {NONE: None, **MODELS.helpers()}
 
 
 def component_sources(kind: str, component: str) -> dict[str, Path]:

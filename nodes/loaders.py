@@ -10,7 +10,7 @@ from comfy_api.latest import io
 from ..fibo_model.checkpoint.download import SOURCES, download
 from ..fibo_model.checkpoint.folder import DEMO, DEMO_FOLDER, DEMO_NOTE, model_folder
 from ..fibo_model.checkpoint.variants import ASSUMED_NOTE
-from ..fibo_model.devices import NO_BFLOAT16
+from ..fibo_model.sampling.placement import NO_BFLOAT16
 from .common import schema, show_status, status
 from .folders import choose, component_sources, download_folder, model_folders
 from .native.clip import load_clip
@@ -88,7 +88,7 @@ class FiboTextEncoderLoader(io.ComfyNode):
         return schema(
             "FiboTextEncoderLoader",
             "FIBO Text Encoder Loader",
-            "Loads SmolLM3 alone, and finds its tokenizer.",
+            "Loads FIBO's text encoder (SmolLM3) alone.",
             inputs=[_file_input("clip_name", "text_encoders", "text_encoder")],
             outputs=[io.Clip.Output(tooltip=CLIP_TIP)],
         )
@@ -104,7 +104,7 @@ class FiboVAELoader(io.ComfyNode):
         return schema(
             "FiboVAELoader",
             "FIBO VAE Loader",
-            "Loads a Wan 2.2 VAE as a still-image network: the same images, with less time and memory.",
+            "Loads a Wan 2.2 VAE for still images. It gives the same images as Load VAE, faster and in less VRAM.",
             inputs=[_file_input("vae_name", "vae", "vae")],
             outputs=[io.Vae.Output(tooltip=VAE_TIP)],
         )
@@ -128,11 +128,12 @@ class FiboDownload(io.ComfyNode):
 
     @classmethod
     def execute(cls, model: str) -> io.NodeOutput:
-        bar, shown = ProgressBar(1), [""]
+        bar, shown = ProgressBar(1), ""
 
         def progress(done: int, total: int) -> None:
-            if total and (text := f"{done / 1e9:.2f} of {total / 1e9:.2f} GB") != shown[0]:
-                shown[0] = text
+            nonlocal shown
+            if total and (text := f"{done / 1e9:.2f} of {total / 1e9:.2f} GB") != shown:
+                shown = text
                 show_status(cls.hidden.unique_id, text)
                 bar.update_absolute(done, total, None)
             comfy.model_management.throw_exception_if_processing_interrupted()

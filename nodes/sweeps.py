@@ -9,11 +9,11 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 from ..fibo_model.caption import read_caption, tidy, to_wire
 from ..fibo_model.caption.sweep import sweep
 from ..fibo_model.errors import FiboError
-from ..fibo_model.images import labelled_sheet
+from ..fibo_model.files.sheets import labelled_sheet
 from .captions import PATH_TIP
 from .common import as_batch, as_images, caption_input, caption_output, schema, status
 
-LARGEST_CELL = 1024
+MAX_CELL = 1024
 
 
 class Layout(BaseModel):
@@ -27,20 +27,29 @@ class FiboSweep(io.ComfyNode):
         return schema(
             "FiboSweep",
             "FIBO Sweep",
-            "Makes a caption for each value of one or two attributes. The sampler draws them all at its one seed.",
+            "Makes a caption for each value of one or two attributes. They are all rendered with the same seed.",
             inputs=[
                 caption_input(),
                 io.String.Input(
                     "path",
                     default="lighting.conditions",
-                    tooltip=f"The columns' attribute. {PATH_TIP} Empty: each value is an edit of its own, PATH=VALUE.",
+                    tooltip=f"What changes across the grid. {PATH_TIP} If empty, write each value as PATH=VALUE.",
                 ),
                 io.String.Input(
-                    "values", multiline=True, placeholder="One value on each line", tooltip="One on each line."
+                    "values",
+                    multiline=True,
+                    placeholder="One value on each line",
+                    tooltip="The values to try, one on each line.",
                 ),
-                io.String.Input("second_path", default="", optional=True, tooltip="The rows' attribute, if any."),
                 io.String.Input(
-                    "second_values", default="", multiline=True, optional=True, tooltip="One on each line."
+                    "second_path", default="", optional=True, tooltip="What changes down the grid, if anything."
+                ),
+                io.String.Input(
+                    "second_values",
+                    default="",
+                    multiline=True,
+                    optional=True,
+                    tooltip="The values for second_path, one on each line.",
                 ),
             ],
             outputs=[
@@ -81,7 +90,7 @@ class FiboSweepGrid(io.ComfyNode):
         if len(images) != len(plan.labels):
             raise FiboError(f"The sweep has {len(plan.labels)} cells, but {len(images)} results came in.")
         height, width = images[0].shape[1:3]
-        scale = min(LARGEST_CELL / max(width, height), 1)
+        scale = min(MAX_CELL / max(width, height), 1)
         cell, columns = (round(width * scale), round(height * scale)), min(plan.columns, len(images))
         grids = [
             labelled_sheet(row, plan.labels, columns, cell) for row in zip(*(as_images([batch]) for batch in images))

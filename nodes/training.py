@@ -13,7 +13,7 @@ from comfy_api.latest import io, ui
 from PIL.Image import Image
 
 from ..fibo_model.checkpoint.lora import read_lora
-from ..fibo_model.image_files import read_image
+from ..fibo_model.files.images import read_image
 from ..fibo_model.training.chart import progress_picture
 from ..fibo_model.training.config import TrainConfig
 from ..fibo_model.training.dataset import Dataset
@@ -27,26 +27,26 @@ from .native.pipeline import plain_pipeline
 from .settings import widgets
 
 REDRAW_SECONDS = 1.0
-MOST_SAMPLES = 16
+MAX_SAMPLES = 16
 
 
 class NodeMonitor(Monitor):
     def __init__(self, node_id: str) -> None:
-        self.node_id, self.bar, self.drawn = node_id, comfy.utils.ProgressBar(1), 0.0
+        self.node_id, self.bar, self.last_redraw = node_id, comfy.utils.ProgressBar(1), 0.0
         self.notes: list[str] = []
         self.sample: Image | None = None
         self.interrupted = False
 
     def _show(self, text: str, done: int, count: int, picture: Image | None = None) -> None:
         show_status(self.node_id, "\n".join([text, *self.notes]))
-        self.drawn = time.monotonic()
+        self.last_redraw = time.monotonic()
         try:
             self.bar.update_absolute(done, count, picture and ("PNG", picture, None))
         except management.InterruptProcessingException:  # the progress bar notices a cancel; the run must save first
             self.interrupted = True
 
-    def _due(self) -> bool:
-        return time.monotonic() - self.drawn > REDRAW_SECONDS
+    def _redraw_is_due(self) -> bool:
+        return time.monotonic() - self.last_redraw > REDRAW_SECONDS
 
     def checked(self, dataset: Dataset) -> None:
         if dataset.bad_rows:
@@ -57,14 +57,14 @@ class NodeMonitor(Monitor):
         show_status(self.node_id, "\n".join(self.notes))
 
     def encoded(self, done: int, count: int) -> None:
-        if self._due():
+        if self._redraw_is_due():
             self._show(f"Encoding image {done:,} of {count:,}", done, count)
 
     def sampled(self, image: Image) -> None:
-        self.sample, self.drawn = image, 0.0
+        self.sample, self.last_redraw = image, 0.0
 
     def stepped(self, losses: list[float], steps: int, seconds_left: float) -> None:
-        if self._due() or len(losses) == steps:
+        if self._redraw_is_due() or len(losses) == steps:
             left = timedelta(seconds=round(seconds_left))
             text = f"Step {len(losses):,} of {steps:,}, loss {fmean(losses[-20:]):.4f}, {left} left"
             self._show(text, len(losses), steps, progress_picture(losses, steps, self.sample))
@@ -79,7 +79,7 @@ class FiboTrain(io.ComfyNode):
         return schema(
             "FiboTrain",
             "FIBO Train",
-            "Trains a LoRA or runs another of the paper's stages. Cancel saves; queue it again to resume.",
+            "Trains a LoRA, or runs aesthetic tuning, DPO or pre-training. Cancel saves; queue again to resume.",
             inputs=[
                 io.Model.Input("model", tooltip="The model to start from, with any LoRAs. It is not changed."),
                 io.Clip.Input("clip", tooltip="The text encoder from a FIBO loader."),
@@ -92,7 +92,7 @@ class FiboTrain(io.ComfyNode):
                 ),
                 *widgets(TrainConfig, advanced_from="full"),
                 helper_input(
-                    "repa_model", "pretrain: the DINOv2 for repa_weight, such as FIBO Download's dinov2-small."
+                    "repa_model", "pretrain: the DINOv2 model for repa_weight. FIBO Download has dinov2-small."
                 ),
             ],
             outputs=[
@@ -121,7 +121,7 @@ class FiboTrain(io.ComfyNode):
             trained = with_lora(model, read_lora(result.path))
         else:
             trained = load_model(result.path / "transformer")
-        samples = [read_image(path) for path in result.samples[-MOST_SAMPLES:]]
+        samples = [read_image(path) for path in result.samples[-MAX_SAMPLES:]]
         pictures = [progress_picture(result.losses, config.steps, samples[-1] if samples else None), *samples]
         shown = [entry for p in pictures for entry in ui.PreviewImage(as_batch(p), cls=cls).as_dict()["images"]]
         file = result.path.relative_to(out.parent)

@@ -1,5 +1,4 @@
 import shutil
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -79,15 +78,6 @@ def fibo(capsys):
 
 
 @pytest.fixture(scope="session")
-def samples():
-    """Bria's sample files, which their licence keeps out of this repository."""
-    path = Path(__file__).parents[2] / "shared" / "samples"
-    if not path.is_dir():
-        pytest.skip("Bria's sample captions and dataset are not in ../shared/samples")
-    return path
-
-
-@pytest.fixture(scope="session")
 def comfyui_root():
     return find_comfyui() or pytest.skip("ComfyUI was not found: run `make comfyui` to install it, or set COMFYUI_PATH")
 
@@ -110,6 +100,7 @@ def comfy(comfyui_root, folder, shallow, vlm_folder, comfy_hub, tmp_path_factory
     flags = "--cpu", "--extra-model-paths-config", base / "extra.yaml"
     environment = {"HF_ENDPOINT": comfy_hub.url, "HF_HOME": str(base / "hf"), "HF_TOKEN": ""}
     environment["FIBO_ENDPOINTS"] = str(base / "endpoints.toml")
+    environment["TORCHINDUCTOR_CACHE_DIR"] = str(base / "inductor")
     (base / "endpoints.toml").write_text("[mine]\n")
     with server.comfyui(comfyui_root, base, *flags, environment=environment) as running:
         yield running

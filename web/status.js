@@ -4,7 +4,7 @@ import { app } from "../../scripts/app.js";
 import { findNode, loadStyles } from "./shared.js";
 
 const LINE = 16;
-const MOST_LINES = 8;
+const MAX_LINES = 8;
 const boxes = new WeakMap();
 
 function show(node, text) {
@@ -14,8 +14,10 @@ function show(node, text) {
     box.setAttribute("role", "status");
     const height = () => {
       const perLine = (node.size[0] - 40) / 6.2;
-      const lines = box.textContent.split("\n").reduce((sum, line) => sum + Math.max(Math.ceil(line.length / perLine), 1), 0);
-      return Math.min(lines, MOST_LINES) * LINE + 20;
+      const lines = box.textContent
+        .split("\n")
+        .reduce((sum, line) => sum + Math.max(Math.ceil(line.length / perLine), 1), 0);
+      return Math.min(lines, MAX_LINES) * LINE + 20;
     };
     const options = { serialize: false, getMinHeight: height, getMaxHeight: height };
     node.addDOMWidget("fibo_status", "fibo_status", box, options).serialize = false;

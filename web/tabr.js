@@ -14,7 +14,8 @@ app.registerExtension({
       if (!study || node?.comfyClass !== "FiboTaBR") return;
       studies.set(node, study);
       if (widgetOf(node, LABEL)) return;
-      const open = () => window.open(new URL(`vote/index.html?study=${studies.get(node)}`, import.meta.url), "_blank", "noopener");
+      const open = () =>
+        window.open(new URL(`vote/index.html?study=${studies.get(node)}`, import.meta.url), "_blank", "noopener");
       node.addWidget("button", LABEL, null, open, { serialize: false }).serialize = false;
       node.setSize([node.size[0], Math.max(node.size[1], node.computeSize()[1])]);
     });

@@ -1,7 +1,7 @@
 """Captions: the schema, the one reader, and the text that the encoder is given. Nothing here imports torch."""
 
 from .limits import MAX_TOKENS, check_length
-from .reading import decode, is_prose, read_caption, read_text
+from .reading import is_prose, read_caption
 from .schema import LEVELS, Caption, CaptionData, level_of
 from .wire import default_negative, edit_caption, encoder_text, notes, read_to_generate, tidy, to_wire, with_scores
 
@@ -11,7 +11,6 @@ __all__ = [
     "Caption",
     "CaptionData",
     "check_length",
-    "decode",
     "default_negative",
     "edit_caption",
     "encoder_text",
@@ -19,7 +18,6 @@ __all__ = [
     "level_of",
     "notes",
     "read_caption",
-    "read_text",
     "read_to_generate",
     "tidy",
     "to_wire",

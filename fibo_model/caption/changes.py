@@ -1,17 +1,35 @@
-"""Differences between captions."""
+"""Differences between captions, in steps that can each be taken back alone."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from .paths import resolve_path, value_at, with_value
-from .schema import AttributePath, CaptionData, format_path
+from .alignment import aligned
+from .paths import value_at
+from .schema import LISTS, AttributePath, CaptionData, format_path
 from .wire import tidy
+from .words import WordRun, word_diff
 
-MOST_MATCHES = 2000  # pairs of equal words in a field, whose comparison takes time for each
-WORDINGS = {"replace": "{old} → {new}", "insert": "added “{new}”", "delete": "removed “{old}”"}
+MAX_QUOTED = 80  # characters of a value in a brief change
+
+
+def _label(value: Any) -> str:
+    """A text as it is; an object or a piece of lettering by its first field."""
+    first = next(iter(value.values())) if isinstance(value, dict) else value
+    if first is None or isinstance(first, str):
+        return first or ""
+    return json.dumps(first, ensure_ascii=False)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= MAX_QUOTED else f"{text[:MAX_QUOTED]}…"
+
+
+def _in_words(run: WordRun) -> str:
+    before, after = map(_shortened, run)
+    if before and after:
+        return f"{before} → {after}"
+    return f"added “{after}”" if after else f"removed “{before}”"
 
 
 class Change(NamedTuple):
@@ -23,27 +41,33 @@ class Change(NamedTuple):
         before, after = ("(nothing)" if v is None else json.dumps(v, ensure_ascii=False) for v in self[1:])
         return f"{format_path(self.path)}: {before} → {after}"
 
+    def words(self) -> list[WordRun]:
+        return word_diff(_label(self.before), _label(self.after))
+
     def brief(self) -> str:
         """Only the words that differ."""
-        if not isinstance(self.before, str) or not isinstance(self.after, str):
-            value = self.before if self.after is None else self.after
-            name = next(iter(value.values())) if isinstance(value, dict) else value
-            verb = "removed" if self.after is None else "added" if self.before is None else "now"
-            return f"{format_path(self.path)}: {verb} {str(name)[:80]}"
-        old, new = self.before.split(), self.after.split()
-        if sum(map(Counter(old).__getitem__, new)) > MOST_MATCHES:
-            return f"{format_path(self.path)}: rewritten"
-        edits = (
-            WORDINGS[kind].format(old=" ".join(old[a:b]), new=" ".join(new[c:d]))
-            for kind, a, b, c, d in SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-            if kind != "equal"
-        )
-        return f"{format_path(self.path)}: {'; '.join(dict.fromkeys(edits))}"
+        edits = dict.fromkeys(_in_words(run) for run in self.words() if run.before != run.after)
+        return f"{format_path(self.path)}: {'; '.join(edits) or 'changed'}"
+
+    def as_json(self) -> dict[str, Any]:
+        """For the editor, which neither formats paths nor compares words itself."""
+        return self._asdict() | {"name": format_path(self.path), "words": self.words()}
 
 
 def same(a: Any, b: Any) -> bool:
-    """As the encoder would see them: empty values don't count, and true is not 1."""
+    """As the text encoder would see them: empty values don't count, and true is not 1."""
     return json.dumps(tidy([a], None), sort_keys=True) == json.dumps(tidy([b], None), sort_keys=True)
+
+
+def _item_changes(name: str, before: list[Any], after: list[Any]) -> Iterator[Change]:
+    index = 0
+    for old, new in aligned(before, after):
+        if old is None or new is None:
+            yield Change((name, index), old, new)
+        else:
+            yield from _changes(old, new, (name, index))
+        if new is not None:
+            index += 1
 
 
 def _changes(before: Any, after: Any, path: AttributePath) -> Iterator[Change]:
@@ -61,16 +85,12 @@ def _changes(before: Any, after: Any, path: AttributePath) -> Iterator[Change]:
 
 
 def diff(before: CaptionData, after: CaptionData) -> list[Change]:
-    """Field by field; lists are compared by position."""
-    return list(_changes(tidy(before), tidy(after), ()))
-
-
-def take_from(caption: CaptionData, donor: CaptionData, paths: Iterable[str]) -> tuple[CaptionData, list[str]]:
-    """`caption` with the donor's values at these paths, and the paths where the donor has none to give."""
-    donor, lacking = tidy(donor), []
-    for text in paths:
-        if (value := value_at(donor, resolve_path(donor, text))) is None:
-            lacking.append(text)
+    """Field by field. An object or a text that was added or removed is one change. Indices are those of `after`."""
+    before, after, changes = tidy(before), tidy(after), list[Change]()
+    for key in tidy(before | after):
+        old, new = before.get(key), after.get(key)
+        if key in LISTS and {type(old), type(new)} <= {list, type(None)}:
+            changes += _item_changes(key, old or [], new or [])
         else:
-            caption = with_value(caption, resolve_path(donor, text), value)
-    return caption, lacking
+            changes += _changes(old, new, (key,))
+    return changes

@@ -1,31 +1,21 @@
 """Captions in files: JSON, text, and the PNGs that we save."""
 
-import io
 import json
 import re
 from pathlib import Path
 
 from ..errors import FiboError
+from ..files.png import PNG_SIGNATURE, png_caption
+from ..files.text import decode, read_bytes
 from .limits import MAX_BYTES
-from .reading import decode, read_bytes, read_caption
+from .reading import read_caption
 from .schema import CaptionData
 from .wire import tidy
 
-CAPTION_KEY = "fibo_caption"  # a PNG text chunk, in wire format
-PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 TEXT_SUFFIXES = (".json", ".txt")
 SUFFIXES = (*TEXT_SUFFIXES, ".png")
 MAX_PNG_BYTES = 100_000_000
 MAX_FILES = 10_000
-
-
-def _png_caption(data: bytes, name: str) -> str | None:
-    from PIL.PngImagePlugin import PngImageFile
-
-    try:
-        return PngImageFile(io.BytesIO(data)).info.get(CAPTION_KEY)  # the pixels are never decoded
-    except (OSError, SyntaxError, ValueError):
-        raise FiboError(f"{name} is a damaged PNG.") from None
 
 
 def caption_text(data: bytes, name: str) -> str:
@@ -34,7 +24,7 @@ def caption_text(data: bytes, name: str) -> str:
         if len(data) > MAX_BYTES:
             raise FiboError(f"{name} is over the limit of {MAX_BYTES:,} bytes for a caption.")
         return decode(data, name)
-    if (text := _png_caption(data, name)) is None:
+    if (text := png_caption(data, name)) is None:
         raise FiboError(f"{name} carries no FIBO caption. PNGs from FIBO Save Image and `fibo generate` do.")
     return text
 
@@ -56,7 +46,7 @@ def load_captions(path: Path) -> tuple[dict[Path, CaptionData], list[Path]]:
 
         def has_caption(file: Path) -> bool:
             if file.suffix.lower() == ".png" and file.stem not in texts:
-                return _png_caption(read_bytes(file, MAX_PNG_BYTES), file.name) is not None
+                return png_caption(read_bytes(file, MAX_PNG_BYTES), file.name) is not None
             return file.suffix.lower() in TEXT_SUFFIXES
 
         files = list(filter(has_caption, listed))

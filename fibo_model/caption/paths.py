@@ -3,7 +3,7 @@
 import copy
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import islice
 from typing import Any
@@ -12,10 +12,12 @@ from ..errors import FiboError
 from .limits import MAX_DEPTH, check_characters
 from .reading import read_json_value
 from .schema import AttributePath, Caption, CaptionData, Section, format_path, slots
+from .wire import tidy
 
 MAX_PATH, MAX_PATHS = 300, 500  # characters, and paths in a list
 # A key, an index, or an unusual key as a JSON string in brackets.
 _STEP = re.compile(r'(?:^|\.)\s*(?P<key>[^.\[\]"]+)|\[\s*(?P<index>[0-9]{1,6})\s*\]|\[(?P<quoted>"(?:[^"\\]|\\.)*")\]')
+_LISTED_PATH = re.compile(r'(?:\["(?:[^"\\\n]|\\.){0,300}"\]|[^,\n])+')  # a quoted key may hold a comma
 
 
 def parse_path(text: str) -> AttributePath:
@@ -35,7 +37,8 @@ def parse_path(text: str) -> AttributePath:
 
 def split_paths(*texts: str) -> tuple[str, ...]:
     """From lists with commas or line breaks."""
-    paths = tuple(dict.fromkeys(path for part in re.split(r"[,\n]", ",".join(texts)) if (path := part.strip())))
+    parts = (part.strip() for text in texts for part in _LISTED_PATH.findall(text))
+    paths = tuple(dict.fromkeys(filter(None, parts)))
     if len(paths) > MAX_PATHS:
         raise FiboError(f"There are {len(paths):,} paths; the limit is {MAX_PATHS}.")
     return paths
@@ -127,3 +130,14 @@ def set_attribute(caption: CaptionData, text: str, value: str) -> CaptionData:
             kind = "list" if shape is list else "object"
             raise FiboError(f"{format_path(path)} takes a JSON {kind}. For text, name a field, such as {inner}.")
     return with_value(caption, path, parsed)
+
+
+def take_from(caption: CaptionData, donor: CaptionData, paths: Iterable[str]) -> tuple[CaptionData, list[str]]:
+    """`caption` with the donor's values at these paths, and the paths where the donor has none to give."""
+    donor, lacking = tidy(donor), []
+    for text in paths:
+        if (value := value_at(donor, resolve_path(donor, text))) is None:
+            lacking.append(text)
+        else:
+            caption = with_value(caption, resolve_path(donor, text), value)
+    return caption, lacking

@@ -3,11 +3,10 @@
 import json
 import re
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 from ..errors import FiboError
-from .limits import MAX_BYTES, MAX_DEPTH, MAX_ITEMS, MAX_VALUES, check_characters
+from .limits import MAX_DEPTH, MAX_ITEMS, MAX_VALUES, check_characters
 from .schema import THRESHOLDS, Caption, CaptionData, level_of
 
 _BLANK = "\ufeff\u200b\u00a0 \t\r\n"
@@ -16,29 +15,6 @@ _STARTS_LIKE_JSON = re.compile(r"""[{\[]|```|"(?:\\+["nrt]|\s)*[{\[`]|"\w+"\s*:|
 _HOLDS_JSON = re.compile(r'\{\s*"\w+"\s*:')
 _FENCE = re.compile(r"^[ \t]*```[A-Za-z0-9]*\s*(?=[{\[\"])", re.MULTILINE)
 _NUMERIC_SCORES = {"pickascore": "preference_score", "aesthetic_score": "aesthetic_score"}
-
-
-def decode(data: bytes, name: str) -> str:
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise FiboError(f"{name} is not UTF-8 or UTF-16 text (line {line}). Save it as UTF-8.") from None
-
-
-def read_bytes(path: Path, limit: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
-    except OSError as error:
-        raise FiboError(f"Can't read {path}: {error.strerror}.") from None
-    if len(data) > limit:
-        raise FiboError(f"{path} is over the limit of {limit:,} bytes.")
-    return data
-
-
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    return decode(read_bytes(path, limit), str(path))
 
 
 def is_prose(text: str) -> bool:

@@ -18,7 +18,8 @@ LEVELS: tuple[str, ...] = get_args(Level)
 
 # Where each level above the lowest begins: LAION's aesthetic predictor, and PickScore divided by 26.
 THRESHOLDS = {"preference_score": (0.78, 0.82, 0.87, 0.91), "aesthetic_score": (5.5, 6, 7, 7.6)}
-
+# The caption's lists, and the fields that say which thing an item is.
+LISTS = {"objects": ("description", "shape_and_color"), "text_render": ("text",)}
 
 AttributePath = tuple[str | int, ...]
 

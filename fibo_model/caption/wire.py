@@ -14,7 +14,7 @@ from .reading import is_prose, read_caption
 from .schema import LEVELS, THRESHOLDS, Caption, CaptionData, Section, slots
 
 PROSE_NOTE = "Plain text was used as short_description. FIBO does better with a full, expanded JSON caption."
-MOST_NOTES = 8
+MAX_NOTES = 8
 PHOTO_MEDIA = ("photograph", "photography", "photo")
 PHOTO_NEGATIVE = "{'style_medium':'digital illustration','artistic_style':'non-realistic'}"
 
@@ -100,8 +100,8 @@ def encoder_text(text: str) -> str:
 
 def notes(caption: CaptionData) -> list[str]:
     """What this caption has that FIBO's did not. All of it still reaches the model."""
-    found = list(islice(_notes(tidy(caption), Caption, ""), MOST_NOTES + 1))
-    return found[:MOST_NOTES] + ["There are more such fields."] * (len(found) > MOST_NOTES)
+    found = list(islice(_notes(tidy(caption), Caption, ""), MAX_NOTES + 1))
+    return found[:MAX_NOTES] + ["There are more such fields."] * (len(found) > MAX_NOTES)
 
 
 def _notes(values: Any, section: type[Section], path: str) -> Iterator[str]:

@@ -18,7 +18,7 @@ SUBFOLDERS = ("diffusion_models", "text_encoders", "vae")  # ComfyUI's, for each
 ROBUST = re.compile(r"(?:transformer_blocks|layers)\.\d+\.(?!norm)")
 
 
-def robust_layers(tensors: Tensors) -> list[str]:
+def quantizable_layers(tensors: Tensors) -> list[str]:
     return [name.removesuffix(".weight") for name, t in tensors.items() if t.ndim == 2 and ROBUST.search(name)]
 
 
@@ -50,6 +50,6 @@ def convert(folder: Path, name: str, out: Path, kind: str | None = None, activat
         if not target.exists():  # else it is from an earlier conversion
             tensors = stored.tensors
             if kind and stored is not vae:
-                tensors = quantize(tensors, robust_layers(tensors), kind, stored is encoder or not activations)
+                tensors = quantize(tensors, quantizable_layers(tensors), kind, stored is encoder or not activations)
             write_tensors(target, tensors, {"format": "pt", CONFIG_KEY: json.dumps(stored.config)})
             yield target

@@ -7,25 +7,23 @@ import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path, PureWindowsPath
-from threading import Thread
-from typing import TypeVar
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
 from ..errors import FiboError
-from ..storage import commit
+from ..files.atomic import commit
+from ..files.background import in_background
 from .folder import COMPONENTS, UNFINISHED
+from .locate import INDEX
 from .tokenizer import SMOLLM3_REPOSITORY
-from .variants import INDEX, VARIANTS
+from .variants import VARIANTS
 
-T = TypeVar("T")
-CHUNK, TIMEOUT, ATTEMPTS, POLL_SECONDS = 1 << 20, 60, 3, 0.2
+CHUNK, TIMEOUT, ATTEMPTS = 1 << 20, 60, 3
 DATA = ("*.json", "*.safetensors", "*.txt", "*.jinja")  # never code or pickles
 
 
@@ -104,29 +102,11 @@ def _chunks(remote: RemoteFile, start: int) -> Iterator[tuple[int, bytes]]:
             offset += len(chunk)
 
 
-def _in_background(items: Iterator[T], waiting: Callable[[], object]) -> Iterator[T]:
-    """Each item comes from a thread, so that `waiting` can stop the download while the network is silent."""
-    while True:
-        answer: Future[T | None] = Future()
-        Thread(target=_answer, args=(answer, items), daemon=True).start()
-        while not wait([answer], POLL_SECONDS).done:
-            waiting()
-        if (item := answer.result()) is None:
-            return
-        yield item
-
-
-def _answer(answer: Future[T | None], items: Iterator[T]) -> None:
-    try:
-        answer.set_result(next(items, None))
-    except Exception as error:
-        answer.set_exception(error)
-
-
 def _append(remote: RemoteFile, partial: Path, advance: Callable[[int], object]) -> None:
     with partial.open("rb+") as file:
-        start = file.seek(0, os.SEEK_END)
-        for offset, chunk in _in_background(_chunks(remote, start), waiting=lambda: advance(file.tell())):
+        chunks = _chunks(remote, start=file.seek(0, os.SEEK_END))
+        while piece := in_background(lambda: next(chunks, None), waiting=lambda: advance(file.tell())):
+            offset, chunk = piece
             file.seek(offset)
             file.write(chunk)
             advance(file.tell())
@@ -169,7 +149,7 @@ def download(name: str, models: Path, progress: Progress) -> Path:
     if name not in SOURCES:
         raise FiboError(f"There is no model {name!r} to download. Choose from {', '.join(SOURCES)}.")
     folder = models / name
-    [files] = _in_background(map(_remote_files, [SOURCES[name]]), waiting=lambda: progress(0, 0))
+    files = in_background(lambda: _remote_files(SOURCES[name]), waiting=lambda: progress(0, 0))
 
     def size(path: Path) -> int:
         return path.stat().st_size if path.exists() else -1

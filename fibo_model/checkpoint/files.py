@@ -12,9 +12,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from ..caption import read_text
 from ..errors import FiboError
-from ..storage import atomic
+from ..files.atomic import atomic
+from ..files.text import read_text
 
 Tensors = dict[str, Tensor]
 Reader = Callable[[str], Tensors]

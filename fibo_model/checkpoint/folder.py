@@ -9,7 +9,8 @@ import torch
 from ..errors import FiboError
 from . import scheduler
 from .files import Tensors, read_json, write_tensors
-from .variants import DEFAULTS_KEY, INDEX, Defaults
+from .locate import INDEX
+from .variants import DEFAULTS_KEY, Defaults
 
 DEMO = "demo"
 DEMO_NOTE = "This is the demo model, not FIBO. It draws simple shapes at 256x256, in 8 steps at CFG 1."

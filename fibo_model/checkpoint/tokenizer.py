@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..caption import read_text
 from ..errors import FiboError
+from ..files.text import read_text
 from ..networks.text_encoder import CaptionTokenizer
 from .components import EMBEDDED_TOKENIZER, SMOLLM3, embedded
 from .files import Stored

@@ -7,9 +7,9 @@ from typing import Any
 
 from . import scheduler
 from .files import read_json
+from .locate import INDEX, model_name
 from .scheduler import SchedulerConfig, scheduler_config
 
-INDEX = "model_index.json"
 # In the index of a folder that we wrote, and in the config of a transformer that we converted.
 DEFAULTS_KEY, SCHEDULER_KEY = "_fibo_defaults", "_fibo_scheduler"
 
@@ -58,11 +58,6 @@ def variant_named(name: str) -> str | None:
     if "lite" in rest:
         return "Fibo-lite"
     return "Fibo-1.5" if is_1_5 else "FIBO"
-
-
-def model_name(folder: Path) -> str:
-    """A folder's name; in Hugging Face's cache, that of the repository."""
-    return (folder.parents[1] if folder.parent.name == "snapshots" else folder).name
 
 
 def _defaults(config: dict[str, Any], names: list[str]) -> Defaults:

@@ -1,4 +1,4 @@
-"""The command line's grammar."""
+"""The command's arguments."""
 
 import argparse
 import re
@@ -98,10 +98,10 @@ def parser() -> Parser:
     generate.add_argument(
         "--image", type=Path, action="append", default=[], metavar="FILE", help="for Edit models: a reference; up to 4"
     )
-    generate.add_argument("--mask", type=Path, metavar="FILE", help="white where the one --image is to change")
     generate.add_argument(
-        "--keep-unmasked", action="store_true", help="put the masked area into the original, whose other pixels stay"
+        "--mask", type=Path, metavar="FILE", help="white where the image is to change; needs exactly one --image"
     )
+    generate.add_argument("--keep-unmasked", action="store_true", help="keep the original's pixels outside the mask")
 
     expand = add("expand", help="write a caption from an idea")
     expand.add_argument("text", metavar="TEXT", help="the idea, or - for standard input; text in quotes is drawn")
@@ -132,10 +132,10 @@ def parser() -> Parser:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="a second set, changed by model=, lora=, vlm=, fields=short_description or images=DIR; repeatable",
+        help="a second set to compare: model=, lora=, vlm=, fields=short_description or images=DIR; repeatable",
     )
     tabr.add_argument("--dino", default="dinov2-small", metavar="NAME|DIR", help="default: dinov2-small")
-    tabr.add_argument("--size", type=within(int, 16, 2048), metavar="N", help="about N² pixels; default: the model's")
+    tabr.add_argument("--size", type=within(int, 16, 2048), metavar="N", help="about NxN pixels; default: the model's")
     add_sampling(tabr)
 
     changes = add("changes", help="show where two renders differ, and in which fields")
@@ -149,7 +149,7 @@ def parser() -> Parser:
     train.add_argument("--out", type=Path, required=True, metavar="DIR")
     train.add_argument("--stage", choices=["lora", "aesthetic", "dpo", "pretrain"])
     train.add_argument("--steps", type=int, metavar="N")
-    train.add_argument("--size", type=int, metavar="N")
+    train.add_argument("--size", type=int, metavar="N", help="the training resolution; default: the model's")
     train.add_argument("--config", type=Path, metavar="FILE.toml", help="any of the training nodes' inputs, by name")
 
     download = add("download", help="fetch a model from Hugging Face; the same command resumes")

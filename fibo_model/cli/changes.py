@@ -3,12 +3,11 @@
 from argparse import Namespace
 
 from ..caption import read_caption
-from ..caption.files import CAPTION_KEY
-from ..caption.review import review
+from ..caption.changes import diff
 from ..errors import FiboError
 from ..evaluate.change_map import ChangeMap
-from ..image_files import open_image, upright_rgb
-from ..images import save_png
+from ..files.images import open_image, upright_rgb
+from ..files.png import CAPTION_KEY, save_png
 
 
 def run(args: Namespace) -> None:
@@ -25,5 +24,5 @@ def run(args: Namespace) -> None:
         save_png(found.sheet(), args.out)
     print(found.summary())
     if captions[0] and captions[1]:
-        changes = review(read_caption(captions[0]), read_caption(captions[1]))
+        changes = diff(read_caption(captions[0]), read_caption(captions[1]))
         print("\n".join(map(str, changes)) or "The captions are the same.")

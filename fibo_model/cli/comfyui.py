@@ -1,12 +1,15 @@
-"""Where ComfyUI is installed."""
+"""Where ComfyUI is installed, and where it keeps its models."""
 
 import configparser
 import os
 import sys
 from pathlib import Path
 
-from ..caption import read_text
+from ..checkpoint.locate import ModelFolders
 from ..errors import FiboError
+from ..files.text import read_text
+
+MAX_BYTES = 1_000_000
 
 
 def comfy_cli_workspaces() -> list[Path]:
@@ -47,7 +50,7 @@ def _extra_folders(root: Path, kind: str) -> list[Path]:
     if not file.is_file():
         return []
     try:
-        for section in filter(None, (yaml.safe_load(read_text(file)) or {}).values()):
+        for section in filter(None, (yaml.safe_load(read_text(file, MAX_BYTES)) or {}).values()):
             base = root / Path(os.path.expandvars(section.get("base_path", ""))).expanduser()
             for line in filter(None, section.get(kind, "").split("\n")):
                 folders.insert(0 if section.get("is_default") else len(folders), base / line)
@@ -56,30 +59,26 @@ def _extra_folders(root: Path, kind: str) -> list[Path]:
     return folders
 
 
-def model_folders(kind: str) -> list[Path]:
-    """Where ComfyUI looks for a kind of model, such as `loras`."""
+def _roots_of(kind: str) -> list[Path]:
     root = find_comfyui()
     return [*_extra_folders(root, kind), root / "models" / kind, root / "output" / kind] if root else []
 
 
+MODELS = ModelFolders(_roots_of)
+
+
 def download_folder() -> Path:
-    return [*_extra_folders(models_folder().parent, "fibo"), models_folder() / "fibo"][0]
-
-
-def _locate(name: str, *kinds: str) -> Path:
-    """A name that is no path here may be that of something in ComfyUI's folders."""
-    if Path(name).exists():
-        return Path(name)
-    candidates = (folder / name for kind in kinds for folder in model_folders(kind))
-    return next(filter(Path.exists, candidates), Path(name))
+    models_folder()  # fails without ComfyUI
+    return _roots_of("fibo")[0]
 
 
 def locate_model(name: str) -> str | Path:
-    return name if name == "demo" else _locate(name, "fibo", "diffusers", "LLM")
+    """A name that is no path here may be that of a model in ComfyUI's folders."""
+    return name if name == "demo" or Path(name).exists() else MODELS.find(name) or name
 
 
 def locate_lora(name: str) -> Path:
-    return _locate(name, "loras")
+    return Path(name) if Path(name).exists() else MODELS.find(name, ["loras"]) or Path(name)
 
 
 def local_model(name: str) -> Path | None:

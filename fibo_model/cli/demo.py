@@ -6,8 +6,8 @@ from tqdm import tqdm
 
 from ..checkpoint.folder import DEMO
 from ..demo.sheet import EDITS, edit_sheet
-from ..images import save_png
-from ..pipeline import Pipeline
+from ..files.png import save_png
+from ..sampling.pipeline import Pipeline
 
 
 def run(args: Namespace) -> None:

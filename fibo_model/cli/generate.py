@@ -20,18 +20,13 @@ def run(args: Namespace) -> None:
         raise FiboError(f"--out must name a .png file; got {args.out}.")
     args.out.parent.mkdir(parents=True, exist_ok=True)
 
+    # Imported late, so that a mistake in the arguments shows before torch has loaded.
     from ..checkpoint.variants import ASSUMED_NOTE
-    from ..editing import (  # these import torch
-        edit_size,
-        into_original,
-        masked_references,
-        read_mask,
-        sized_references,
-    )
-    from ..image_files import read_image
-    from ..images import save_png
-    from ..pipeline import Sampling
-    from ..schedule import check_size
+    from ..files.images import read_image
+    from ..files.png import save_png
+    from ..sampling.pipeline import Sampling
+    from ..sampling.references import into_original, masked_references, read_mask, sized_references
+    from ..sampling.sizes import check_size, edit_size
     from .loading import load_pipeline
 
     given = {name: value for name in ("steps", "cfg", "seed", "negative") if (value := getattr(args, name)) is not None}

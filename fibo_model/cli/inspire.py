@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from tqdm import tqdm
 
-from ..expand.folder import caption_folder, survey
+from ..expand.folder import caption_folder, plan_captioning
 from ..expand.request import Request
-from ..image_files import read_image
+from ..files.images import read_image
 from .writing import open_writer, print_caption
 
 
@@ -15,7 +15,7 @@ def run(args: Namespace) -> None:
     request = Request("inspire", args.instruction, seed=args.seed, temperature=args.temperature, edit=args.edit)
     if not args.image.is_dir():
         return print_caption(args, replace(request, images=(read_image(args.image),)))
-    if (work := survey(args.image)).todo:
+    if (work := plan_captioning(args.image)).todo:
         writer = open_writer(args.vlm, args.dtype, args.messages)
         with tqdm(total=len(work.todo), desc="captioning", unit="image", miniters=1) as bar:
             caption_folder(work, writer, request, lambda number, _: bar.update(number - bar.n))

@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 
 from ..checkpoint.folder import DEMO, DEMO_NOTE, model_folder
+from ..checkpoint.locate import INDEX
 from ..checkpoint.lora import TEXT_ENCODER, TRANSFORMER, lora_updates, merge_updates, read_lora
-from ..checkpoint.variants import INDEX
-from ..devices import NO_BFLOAT16, best_device, best_dtype, place
 from ..expand.request import Writer
-from ..pipeline import Pipeline, load_encoder
+from ..sampling.pipeline import Pipeline, load_encoder
+from ..sampling.placement import NO_BFLOAT16, best_device, best_dtype, place
 from .arguments import LoraChoice
 from .comfyui import locate_model
 
@@ -31,9 +31,9 @@ def load_pipeline(model: str, loras: Sequence[LoraChoice], precision: str | None
 
 def load_writer(folder: Path, precision: str | None, messages: str) -> Writer:
     """A FIBO model's text encoder, or any other language model."""
-    from ..expand.chat import ChatWriter
-    from ..expand.encoder import EncoderWriter
-    from ..expand.local import working_bytes
+    from ..expand.local.chat import ChatWriter
+    from ..expand.local.encoder import EncoderWriter
+    from ..expand.local.writer import working_bytes
 
     device = best_device()
     dtype = getattr(torch, precision) if precision else best_dtype(device)
@@ -45,6 +45,6 @@ def load_writer(folder: Path, precision: str | None, messages: str) -> Writer:
         place(encoder.parameters(), device, dtype, working_bytes(encoder.model.config, dtype))
         return writer
     chat = ChatWriter(folder, device, dtype, messages)
-    chat.place_residents()
+    chat.place_unhosted_layers()
     place(chat.model.parameters(), device, dtype, working_bytes(chat.config, dtype))
     return chat

@@ -11,4 +11,5 @@ from .writing import print_caption
 
 def run(args: Namespace) -> None:
     caption, locks = read_caption(text_from(args.caption, or_text=True)), split_paths(*args.lock)
-    print_caption(args, Request("refine", args.instruction, caption, (), locks, args.seed, args.temperature, args.edit))
+    options = {"seed": args.seed, "temperature": args.temperature, "edit": args.edit}
+    print_caption(args, Request("refine", args.instruction, caption=caption, locks=locks, **options))

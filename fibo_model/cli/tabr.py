@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,24 @@ from ..caption import CaptionData, to_wire
 from ..caption.paths import resolve_path, split_paths, split_setting
 from ..checkpoint.folder import model_folder
 from ..checkpoint.variants import defaults_of
-from ..devices import best_device
-from ..dino import Dino
+from ..data.dino import Dino
 from ..errors import FiboError
-from ..evaluate.reconstruction import Original, drawn, given_images, narrowed, read_originals, stamp, written_captions
+from ..evaluate.reconstruction import (
+    Original,
+    caption_to_draw,
+    file_stamps,
+    given_images,
+    read_originals,
+    reconstruct,
+    written_captions,
+)
 from ..evaluate.report import Entry, write_page, write_table
 from ..evaluate.tabr import Comparison, scores_of
 from ..expand.operations import write_caption
 from ..expand.request import Request
-from ..image_files import read_image
-from ..pipeline import Sampling
+from ..files.images import read_image
+from ..sampling.pipeline import Sampling
+from ..sampling.placement import best_device
 from .arguments import LoraChoice, lora
 from .comfyui import local_model, locate_model
 from .loading import load_pipeline
@@ -73,7 +81,7 @@ def _captions(
     texts, captions = {each: each.caption for each in originals}, {}
     if side.vlm:
         writer, source = cache(lambda: open_writer(side.vlm)), writer_source(side.vlm)
-        identity = stamp(source) if isinstance(source, Path) else (source.url, source.model, source.messages)
+        identity = file_stamps(source) if isinstance(source, Path) else (source.url, source.model, source.messages)
 
         def describe(image: Any) -> CaptionData:
             return write_caption(writer(), Request("inspire", images=(image,), seed=args.seed)).caption
@@ -81,7 +89,7 @@ def _captions(
         texts = written_captions(originals, args.out, (identity, args.seed), describe, _track)
     for each, text in texts.items():
         try:
-            captions[each] = narrowed(text, [*side.fields])
+            captions[each] = caption_to_draw(text, [*side.fields])
         except FiboError as error:
             skipped.append(f"{each.name}: {error}")
     return captions
@@ -93,11 +101,10 @@ def _draw(side: Side, captions: dict[Original, CaptionData], args: Namespace) ->
         defaults_of(folder), **{n: v for n in ("steps", "cfg", "size") if (v := vars(args)[n]) is not None}
     )
     weakened = [str(each) for each in side.lora if each.strength != 1]
-    identity = (stamp(folder, *(each.path for each in side.lora)), args.dtype, *weakened)
+    identity = (file_stamps(folder, *(each.path for each in side.lora)), args.dtype, *weakened)
     sampling = Sampling.of(defaults, seed=args.seed)
-    return drawn(
-        captions, args.out, identity, lambda: load_pipeline(side.model, side.lora, args.dtype), sampling, _track
-    )
+    load = partial(load_pipeline, side.model, side.lora, args.dtype)
+    return reconstruct(captions, out=args.out, identity=identity, load=load, sampling=sampling, track=_track)
 
 
 def run(args: Namespace) -> None:

@@ -6,13 +6,13 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from ..settings_files import read_toml
+from ..files.toml import read_toml
 from ..training.config import DatasetSettings, ScoreSettings, TrainConfig
-from ..training.console import console
 from ..training.dataset import read_dataset
 from ..training.loop import Cancelled, train
 from ..training.scoring import score_dataset
 from .comfyui import locate_model
+from .console import console
 from .loading import load_pipeline
 
 HELPER_MODELS = ("repa_model", "aesthetic_model", "preference_model")
@@ -37,10 +37,8 @@ def run(args: Namespace) -> None:
         from accelerate import PartialState
 
         PartialState(cpu=not torch.cuda.is_available())  # joins the other processes and picks this one's GPU
-    dataset, pipeline = (
-        read_dataset(args.data, settings, ignore=args.out),
-        load_pipeline(args.model, args.lora, args.dtype),
-    )
+    dataset = read_dataset(args.data, settings, ignore=args.out)
+    pipeline = load_pipeline(args.model, args.lora, args.dtype)
     if any(scorers) or scoring.keep_best < 100:
         dataset = score_dataset(dataset, scorers[0], scorers[1], scoring.keep_best, pipeline.device)
     with console(args.out) as monitor:

@@ -8,10 +8,10 @@ from tqdm import tqdm
 
 from ..caption import to_wire
 from ..errors import FiboError
-from ..expand.endpoints import Endpoint, endpoint_names, find_endpoint, settings_file
 from ..expand.messages import AUTO
 from ..expand.operations import write_caption
-from ..expand.remote import RemoteWriter
+from ..expand.remote.endpoints import Endpoint, endpoint_names, find_endpoint, settings_file
+from ..expand.remote.writer import RemoteWriter
 from ..expand.request import Request, Writer
 from .comfyui import local_model
 

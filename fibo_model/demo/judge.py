@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 from PIL import Image
 
-from .scenes import BACKGROUNDS, COLORS, LOCATIONS, RADII, SHAPES, SIDE, TINTS, Scene, Thing, centre, distance
+from .scenes import BACKGROUNDS, COLORS, LOCATIONS, RADII, SHAPES, SIDE, TINTS, Figure, Scene, centre, distance
 
 CELL = SIDE // 3
 CONTRAST = 45  # out of 255: how far a thing's colour is from any shade of the wall
-LEAST_AREA = 200  # pixels; the smallest thing has over 700
+MIN_AREA = 200  # pixels; the smallest thing has over 700
 
 
 def _cell(location: str) -> tuple[slice, slice]:
@@ -24,15 +24,15 @@ def _outlines(location: str) -> dict[tuple[str, str], np.ndarray]:
     return {(s, size): distance(s, columns - x, rows - y, RADII[size]) < 0 for s, size in product(SHAPES, RADII)}
 
 
-def _thing_at(location: str, pixels: np.ndarray, wall: np.ndarray) -> Thing | None:
+def _thing_at(location: str, pixels: np.ndarray, wall: np.ndarray) -> Figure | None:
     cell = pixels[_cell(location)]
     shade = (cell @ wall / (wall @ wall)).clip(0.4, 1.1)[..., None]
     mask = np.linalg.norm(cell - shade * wall, axis=-1) > CONTRAST + (20 if wall.mean() < 100 else 0)
-    if mask.sum() < LEAST_AREA:
+    if mask.sum() < MIN_AREA:
         return None
     outlines, typical = _outlines(location), np.median(cell[mask], axis=0)
     shape, size = max(outlines, key=lambda key: (outlines[key] & mask).sum() / (outlines[key] | mask).sum())
-    return Thing(shape, min(COLORS, key=lambda name: float(np.linalg.norm(typical - COLORS[name]))), location, size)
+    return Figure(shape, min(COLORS, key=lambda name: float(np.linalg.norm(typical - COLORS[name]))), location, size)
 
 
 def read_scene(image: Image.Image) -> Scene:

@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from ..caption import to_wire
 from ..networks.text_encoder import TextEncoder
 from .fitting import fit
-from .scenes import BACKGROUNDS, COLORS, DEPTHS, LIGHTS, LOCATIONS, RADII, SHAPES, TINTS, Thing
-from .wording import Teller, Told
+from .scenes import BACKGROUNDS, COLORS, DEPTHS, LIGHTS, LOCATIONS, RADII, SHAPES, TINTS, Figure
+from .wording import CaptionedScene, CaptionSampler
 
 VOCABULARY, WIDTH, BATCH = 1280, 96, 24
 CONFIG: dict[str, Any] = {
@@ -38,7 +38,7 @@ RESIDUAL_SIZE = 6  # as trained. Scaling it to about one changes no result, and 
 
 def make_tokenizer(seed: int = 0) -> Tokenizer:
     """Byte-level BPE, so any text has tokens and the scenes' own words are one each."""
-    teller = Teller(Random(seed))
+    sampler = CaptionSampler(Random(seed))
     tokenizer = Tokenizer(models.BPE())
     tokenizer.normalizer = normalizers.Lowercase()
     as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
@@ -47,26 +47,26 @@ def make_tokenizer(seed: int = 0) -> Tokenizer:
     trainer = trainers.BpeTrainer(
         vocab_size=VOCABULARY, special_tokens=["<|bos|>"], initial_alphabet=as_bytes.alphabet(), show_progress=False
     )
-    tokenizer.train_from_iterator((to_wire(teller.tell(teller.scene()).caption) for _ in range(4000)), trainer)
+    tokenizer.train_from_iterator((to_wire(sampler.caption(sampler.scene()).caption) for _ in range(4000)), trainer)
     return tokenizer
 
 
-def _labelled(told: Told, tokenizer: Tokenizer) -> tuple[Tensor, Tensor]:
-    text = to_wire(told.caption)
+def _labelled(captioned: CaptionedScene, tokenizer: Tokenizer) -> tuple[Tensor, Tensor]:
+    text = to_wire(captioned.caption)
     encoding = tokenizer.encode(text)
     labels = torch.full((len(encoding.ids), len(CLASSES)), UNLABELLED)
-    labels[:, 0], labels[:, -1] = 0, int("objects" in told.caption)
-    labels[:, 1 + len(THING) : -1] = torch.tensor([v.index(getattr(told.scene, k)) for k, v in SETTING.items()])
+    labels[:, 0], labels[:, -1] = 0, int("objects" in captioned.caption)
+    labels[:, 1 + len(THING) : -1] = torch.tensor([v.index(getattr(captioned.scene, k)) for k, v in SETTING.items()])
 
-    def mark(position: int, kind: int, thing: Thing) -> None:
+    def mark(position: int, kind: int, thing: Figure) -> None:
         values = [kind, *(options.index(getattr(thing, name)) for name, options in THING.items())]
         labels[encoding.char_to_token(position), : len(values)] = torch.tensor(values)
 
     end = 0
-    for phrase, thing in told.prose:
+    for phrase, thing in captioned.prose:
         end = text.index(phrase, end) + len(phrase)
         mark(end, 2, thing)
-    for brace, thing in zip(re.finditer("}", text), told.scene.things if "objects" in told.caption else ()):
+    for brace, thing in zip(re.finditer("}", text), captioned.scene.things if "objects" in captioned.caption else ()):
         mark(brace.start(), 1, thing)
     return torch.tensor(encoding.ids), labels
 
@@ -78,12 +78,12 @@ def make_encoder(tokenizer: Tokenizer, steps: int, seed: int = 0) -> TextEncoder
         if weight.ndim == 2:
             nn.init.normal_(weight, std=0.3 if "embed" in name else 0.04)
     rng = Random(seed)
-    tellers = Teller(rng), Teller(rng, noise=0.12)
+    samplers = CaptionSampler(rng), CaptionSampler(rng, noise=0.12)
     queue: list[list[tuple[Tensor, Tensor]]] = []
 
     def loss_at(_: float) -> Tensor:
         if not queue:  # batches of similar length waste little on padding
-            rows = [_labelled(t.tell(t.scene()), tokenizer) for t in rng.choices(tellers, k=4 * BATCH)]
+            rows = [_labelled(t.caption(t.scene()), tokenizer) for t in rng.choices(samplers, k=4 * BATCH)]
             rows.sort(key=lambda row: len(row[0]))
             queue.extend(rng.sample([rows[i : i + BATCH] for i in range(0, len(rows), BATCH)], 4))
         rows = queue.pop()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..checkpoint.files import Tensors
 from ..checkpoint.wan import fold_upsampling, restate_latents
-from ..images import to_tensor
+from ..files.pixels import to_tensor
 from ..networks.vae import CHANNELS, SCALE, SelfAttention, Vae, VaeConfig
 from .fitting import fit
 from .scenes import SIDE, centre, draw, random_scene

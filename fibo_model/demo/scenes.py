@@ -34,7 +34,7 @@ _Y, _X = np.mgrid[:SIDE, :SIDE].astype(np.float32) + 0.5
 
 
 @dataclass(frozen=True)
-class Thing:
+class Figure:
     shape: str
     color: str
     location: str
@@ -43,7 +43,7 @@ class Thing:
 
 @dataclass(frozen=True)
 class Scene:
-    things: tuple[Thing, ...]
+    things: tuple[Figure, ...]
     background: str = "gray"
     light: str = "top-left"
     conditions: str = "studio"
@@ -52,7 +52,7 @@ class Scene:
 
 def random_scene(rng: Random) -> Scene:
     places = rng.sample(LOCATIONS, rng.choice((1, 2, 2, 3, 3)))
-    things = [Thing(rng.choice(SHAPES), rng.choice([*COLORS]), place, rng.choice([*RADII])) for place in places]
+    things = [Figure(rng.choice(SHAPES), rng.choice([*COLORS]), place, rng.choice([*RADII])) for place in places]
     return Scene(tuple(things), *(rng.choice([*options]) for options in (BACKGROUNDS, LIGHTS, TINTS, DEPTHS)))
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from PIL.Image import Image
 
 from ..caption.sweep import sweep
-from ..images import labelled_sheet
-from ..pipeline import Pipeline, Sampling
-from .scenes import SIDE, Scene, Thing
+from ..files.sheets import labelled_sheet
+from ..sampling.pipeline import Pipeline, Sampling
+from .scenes import SIDE, Figure, Scene
 from .wording import describe
 
 TITLE = "Demo model, not FIBO: one attribute changed at a time, at one seed"
-SCENE = Scene((Thing("circle", "red", "center-left", "large"), Thing("star", "yellow", "top-right")), "beige")
+SCENE = Scene((Figure("circle", "red", "center-left", "large"), Figure("star", "yellow", "top-right")), "beige")
 EDITS = (
     "objects[0].shape_and_color = green circle",
     "objects[0].shape_and_color = red ring",

@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from ..caption import LEVELS, CaptionData, tidy
-from .scenes import BACKGROUNDS, COLORS, LOCATIONS, SHAPES, Scene, Thing, random_scene
+from .scenes import BACKGROUNDS, COLORS, LOCATIONS, SHAPES, Figure, Scene, random_scene
 
 SYNONYMS = {
     "circle": ("ball", "sphere", "disc", "circular", "round"), "square": ("box", "cube", "block"),
@@ -72,16 +72,16 @@ def describe(scene: Scene) -> CaptionData:
 
 
 @dataclass
-class Told:
+class CaptionedScene:
     """A caption, the scene that it describes, and what its prose claims: (phrase, thing) in order."""
 
     caption: CaptionData
     scene: Scene
-    prose: list[tuple[str, Thing]]
+    prose: list[tuple[str, Figure]]
 
 
-class Teller:
-    """Writes scenes up at random: other words, fields left out, and prose that an edit has left out of date."""
+class CaptionSampler:
+    """Random captions of a scene: synonyms, fields left out, and prose that an edit has made out of date."""
 
     def __init__(self, rng: Random, noise: float = 0.03) -> None:
         self.rng, self.noise = rng, noise
@@ -100,7 +100,7 @@ class Teller:
             return "".join(self.rng.choices("eeettaaooiinnsshhrrdlcumwfgypbvk", k=self.rng.randint(2, 8)))
         return self.pick(*FILLER)
 
-    def dress(self, phrase: str) -> str:
+    def with_filler(self, phrase: str) -> str:
         words = [self.filler()] * self.chance(self.noise * 3) + [phrase] + [self.filler()] * self.chance(self.noise)
         return " ".join(words) + "." * self.chance(0.15)
 
@@ -114,14 +114,14 @@ class Teller:
             parts.reverse()
         return self.pick("-", " ").join(self.pick(*PLACES.get(part, (part,))) for part in parts)
 
-    def look(self, thing: Thing) -> str:
+    def look(self, thing: Figure) -> str:
         return f"{self.word(thing.color)} {self.word(thing.shape)}"
 
-    def stale(self, thing: Thing) -> Thing:
+    def stale(self, thing: Figure) -> Figure:
         name, options = self.rng.choice([("color", [*COLORS]), ("shape", SHAPES), ("location", LOCATIONS)])
         return replace(thing, **{name: self.pick(*options)}) if self.chance(0.25) else thing
 
-    def prose(self, things: Sequence[Thing], background: str | None, located: bool) -> list[tuple[str, Thing]]:
+    def prose(self, things: Sequence[Figure], background: str | None, located: bool) -> list[tuple[str, Figure]]:
         phrases = []
         for thing, usual in zip(things, USUAL_PLACES):
             sized = located and (thing.size != "medium" or self.chance(0.2))
@@ -136,7 +136,7 @@ class Teller:
             phrases[-1] = (" ".join((phrases[-1][0], *wall)), phrases[-1][1])
         return phrases
 
-    def object(self, thing: Thing, keep: float) -> dict[str, Any]:
+    def object(self, thing: Figure, keep: float) -> dict[str, Any]:
         color, shape = self.word(thing.color), self.word(thing.shape)
         both = self.pick(*[f"{color} {shape}"] * 3, f"{shape}, {color}", article(f"{color} {shape}"))
         description, look = self.rng.choices(
@@ -162,17 +162,17 @@ class Teller:
             )
         for extra in ("texture", "appearance_details", "orientation"):
             fields[extra] = self.filler() * self.chance(keep / 8)
-        return {key: value and self.dress(value) for key, value in fields.items()}
+        return {key: value and self.with_filler(value) for key, value in fields.items()}
 
     def scene(self) -> Scene:
         """A random scene. Some have the layout that prose without places gets."""
         scene = random_scene(self.rng)
         if self.chance(0.06):
-            things = [Thing(thing.shape, thing.color, place) for thing, place in zip(scene.things, USUAL_PLACES)]
+            things = [Figure(thing.shape, thing.color, place) for thing, place in zip(scene.things, USUAL_PLACES)]
             return replace(scene, things=tuple(things))
         return scene
 
-    def tell(self, scene: Scene) -> Told:
+    def caption(self, scene: Scene) -> CaptionedScene:
         keep = self.rng.choice((0.0, 0.2, 0.5, 1.0, 1.0))
         usual = all((t.location, t.size) == (place, "medium") for t, place in zip(scene.things, USUAL_PLACES))
         if self.chance(0.7 if usual else 0.07):
@@ -186,11 +186,11 @@ class Teller:
         if self.chance(0.85):
             level = LEVELS[-1] if self.chance(0.9) else self.pick(*LEVELS)
             caption.setdefault("aesthetics", {}).update(preference_score=level, aesthetic_score=level)
-        return Told(tidy(caption), scene, prose)
+        return CaptionedScene(tidy(caption), scene, prose)
 
-    def structured(self, scene: Scene, keep: float) -> tuple[list[tuple[str, Thing]], CaptionData]:
+    def structured(self, scene: Scene, keep: float) -> tuple[list[tuple[str, Figure]], CaptionData]:
         def maybe(phrase: str, probability: float = keep) -> str:
-            return self.dress(phrase) if self.chance(probability) else ""
+            return self.with_filler(phrase) if self.chance(probability) else ""
 
         caption: CaptionData = describe(scene) | {"short_description": ""}
         for section in (caption["aesthetics"], caption["photographic_characteristics"], caption):

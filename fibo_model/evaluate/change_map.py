@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from ..errors import FiboError
-from ..images import labelled_sheet
+from ..files.sheets import labelled_sheet
 
 THRESHOLD = 0.06  # of the full range, in the channel that moved most
 GRAIN = 512  # both images are blurred by their longer side over this, so that noise and texture don't count

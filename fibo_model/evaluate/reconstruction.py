@@ -10,16 +10,18 @@ from typing import Any
 
 from PIL.Image import Image
 
-from ..caption import CaptionData, read_caption, read_text, tidy, to_wire, with_scores
-from ..caption.changes import take_from
+from ..caption import CaptionData, read_caption, tidy, to_wire, with_scores
 from ..caption.files import to_readable
-from ..dataset_folder import Folder
+from ..caption.limits import MAX_BYTES
+from ..caption.paths import take_from
+from ..data.folder import Folder
 from ..errors import FiboError
-from ..image_files import read_image
-from ..images import save_png
-from ..pipeline import Pipeline, Sampling
-from ..schedule import bucket_for
-from ..storage import atomic
+from ..files.atomic import atomic
+from ..files.images import read_image
+from ..files.png import save_png
+from ..files.text import read_text
+from ..sampling.pipeline import Pipeline, Sampling
+from ..sampling.sizes import bucket_for
 
 Track = Callable[[list["Original"], str], Iterable["Original"]]  # a progress bar
 
@@ -33,8 +35,8 @@ class Original:
     caption: str  # the folder's own, if any
 
 
-def stamp(*paths: Path) -> list[Any]:
-    """Tells one model from another without reading its weights."""
+def file_stamps(*paths: Path) -> list[Any]:
+    """Names, sizes and times, which tell one model from another without reading its weights."""
     files = sorted(file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
     return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
@@ -51,7 +53,13 @@ def read_originals(path: Path, out: Path, skipped: list[str]) -> list[Original]:
                 raise FiboError(row.fault)
             image, digest = read_image(row.image, 128), hashlib.sha256(row.image.read_bytes()).hexdigest()
             originals.append(
-                Original(folder.name(row.image), row.image, digest, image.width / image.height, row.caption)
+                Original(
+                    name=folder.name(row.image),
+                    file=row.image,
+                    digest=digest,
+                    aspect=image.width / image.height,
+                    caption=row.caption,
+                )
             )
         except FiboError as error:
             skipped.append(f"{row.where}: {error}")
@@ -67,10 +75,10 @@ def written_captions(
         caption = describe(read_image(each.file, 1024))
         with atomic(files[each]) as partial:
             partial.write_bytes(to_readable(caption))
-    return {each: read_text(file) for each, file in files.items()}
+    return {each: read_text(file, MAX_BYTES) for each, file in files.items()}
 
 
-def narrowed(text: str, fields: list[str]) -> CaptionData:
+def caption_to_draw(text: str, fields: list[str]) -> CaptionData:
     """The caption to draw from: only these fields, if any are named."""
     caption = tidy(read_caption(text))
     caption = take_from({}, caption, fields)[0] if fields else caption
@@ -81,7 +89,7 @@ def narrowed(text: str, fields: list[str]) -> CaptionData:
     return with_scores(caption)
 
 
-def drawn(
+def reconstruct(
     captions: dict[Original, CaptionData],
     out: Path,
     identity: Any,

@@ -10,8 +10,8 @@ from PIL import ImageOps
 
 from ..caption import read_caption
 from ..caption.files import to_readable
-from ..image_files import jpeg_url, read_image
-from ..storage import atomic
+from ..files.atomic import atomic
+from ..files.images import jpeg_url, read_image
 from .tabr import MEASURES, Comparison, verdict
 
 THUMBNAIL = 384

@@ -12,8 +12,8 @@ from PIL import Image, ImageOps
 from pydantic import BaseModel, ValidationError
 
 from ..errors import FiboError
-from ..images import save_png
-from ..storage import atomic
+from ..files.atomic import atomic
+from ..files.png import save_png
 from .rates import Rate, Verdict, rates
 
 FORMAT = 1
@@ -21,7 +21,7 @@ SHOWN = 1024  # pixels on an image's longer side, at most
 Choice = Literal["left", "right", "draw"]
 
 
-class Record(BaseModel):
+class StudyRecord(BaseModel):
     format: int = FORMAT
     names: list[str]
     order: list[tuple[int, bool]]  # for each question: the original's number, and whether set B is on the left
@@ -36,7 +36,7 @@ class Study:
         if not re.fullmatch(r"[0-9a-f]{16}", name) or not self.file.is_file():
             raise FiboError("There is no such vote. Run FIBO TaBR, and open the vote from its node.")
         try:
-            self.record = Record.model_validate_json(self.file.read_bytes())
+            self.record = StudyRecord.model_validate_json(self.file.read_bytes())
         except ValidationError:
             raise FiboError(f"The study.json of vote {name} is damaged, or from a newer version of the pack.") from None
         if self.record.format > FORMAT:
@@ -56,10 +56,10 @@ class Study:
                 size = ImageOps.contain(row[0], (longest, longest)).size
                 for kind, image in zip(("original", "a", "b"), row):
                     save_png(ImageOps.fit(image, size, Image.Resampling.LANCZOS), folder / f"{number}-{kind}.png")
-            chance, count = secrets.SystemRandom(), len(rows)
-            sides = chance.sample([True, False] * -(-count // 2), count)  # as evenly as the count allows
+            rng, count = secrets.SystemRandom(), len(rows)
+            sides = rng.sample([True, False] * -(-count // 2), count)  # as evenly as the count allows
             _save(
-                folder / "study.json", Record(names=[*names], order=[*zip(chance.sample(range(count), count), sides)])
+                folder / "study.json", StudyRecord(names=[*names], order=[*zip(rng.sample(range(count), count), sides)])
             )
         study = cls(root, folder.name)
         if study.record.names != [*names]:
@@ -94,6 +94,6 @@ class Study:
         return [cast, *(f"  {rate}" for rate in self.rates)]
 
 
-def _save(file: Path, record: Record) -> None:
+def _save(file: Path, record: StudyRecord) -> None:
     with atomic(file) as partial:
         partial.write_text(json.dumps(record.model_dump()), encoding="ascii")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch.nn.functional as F
 from PIL import Image
 
-from ..dino import Dino
+from ..data.dino import Dino
 from ..errors import FiboError
-from ..images import labelled_sheet
+from ..files.sheets import labelled_sheet
 from .rates import Verdict, rates
 
 SIDE = 224  # DINOv2's training size. Images are squeezed to it, since a crop would hide their edges

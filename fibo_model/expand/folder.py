@@ -7,17 +7,17 @@ from functools import partial
 from pathlib import Path
 
 from ..caption.files import to_readable
-from ..dataset_folder import Folder
+from ..data.folder import Folder
 from ..errors import FiboError
-from ..image_files import read_image
-from ..storage import atomic
+from ..files.atomic import atomic
+from ..files.images import read_image
 from .messages import MAX_PIXELS
 from .operations import write_caption
 from .request import Request, Writer
 
 
 @dataclass
-class Captioning:
+class CaptioningJob:
     """`todo` maps each image without a caption to the file that will hold it."""
 
     todo: dict[Path, Path] = field(default_factory=dict)
@@ -30,8 +30,8 @@ class Captioning:
         return "\n".join([counts, *(f"  {line}" for line in self.skipped)])
 
 
-def survey(path: Path) -> Captioning:
-    folder, found = Folder(path), Captioning()
+def plan_captioning(path: Path) -> CaptioningJob:
+    folder, found = Folder(path), CaptioningJob()
     if not folder.images:
         raise FiboError(f"{folder.path} has no images.")
     rows, stems = folder.rows(), Counter(str(image.with_suffix("")).casefold() for image in folder.images)
@@ -53,7 +53,9 @@ def survey(path: Path) -> Captioning:
     return found
 
 
-def caption_folder(work: Captioning, writer: Writer, request: Request, progress: Callable[[int, str], object]) -> None:
+def caption_folder(
+    work: CaptioningJob, writer: Writer, request: Request, progress: Callable[[int, str], object]
+) -> None:
     """`progress` is given the image's number and its caption so far."""
     for number, (source, target) in enumerate(work.todo.items()):
         try:

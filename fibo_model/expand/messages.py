@@ -21,9 +21,9 @@ PROMPTS = Path(__file__).parent / "prompts"
 
 @dataclass(frozen=True)
 class Dialect:
-    """`tuned` models were trained on Bria's tagged messages. The others get our instructions."""
+    """How a kind of model is prompted and sampled. Bria's use tagged messages; the others get our instructions."""
 
-    tuned: bool
+    uses_tags: bool
     temperature: float
     edits: bool = False
     top_p: float = 0.9
@@ -31,18 +31,22 @@ class Dialect:
 
     def writes_edit(self, request: Request) -> bool:
         """Whether the model itself words the edit_instruction."""
-        wanted = self.edits if self.tuned else request.edit
+        wanted = self.edits if self.uses_tags else request.edit
         return wanted and request.task == "inspire" and bool(request.text)
 
     def temperature_for(self, request: Request) -> float:
         if request.temperature is not None:
             return request.temperature
-        return self.temperature if self.tuned or request.task == "generate" else FAITHFUL
+        return self.temperature if self.uses_tags or request.task == "generate" else COPYING_TEMPERATURE
 
 
-FAITHFUL = 0.2  # for copying a caption or describing an image
+COPYING_TEMPERATURE = 0.2  # for copying a caption or describing an image
 AUTO = "auto"
-DIALECTS = {"general": Dialect(False, 0.6), "FIBO-vlm": Dialect(True, 0.2), "FIBO-edit-vlm": Dialect(True, 0.4, True)}
+DIALECTS = {
+    "general": Dialect(uses_tags=False, temperature=0.6),
+    "FIBO-vlm": Dialect(uses_tags=True, temperature=0.2),
+    "FIBO-edit-vlm": Dialect(uses_tags=True, temperature=0.4, edits=True),
+}
 
 
 def dialect_of(model: str, choice: str = AUTO) -> Dialect:
@@ -98,7 +102,7 @@ def _tagged(request: Request, dialect: Dialect) -> str:
 
 def turns(request: Request, dialect: Dialect) -> list[tuple[str, str]]:
     """(role, text). The request's images belong in front of the last text."""
-    if dialect.tuned:
+    if dialect.uses_tags:
         return [("user", _tagged(request, dialect))]
     task = request.task
     if task == "refine":

@@ -6,15 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..caption import MAX_TOKENS, CaptionData, read_caption, tidy, to_wire, with_scores
-from ..caption.changes import Change
+from ..caption.changes import Change, diff
 from ..caption.limits import leaves
 from ..caption.paths import value_at, with_value
-from ..caption.review import review
 from ..caption.schema import THRESHOLDS, SceneObject
 from ..errors import FiboError
+from .answer_schema import KEYS, PLAN, REWORDED
 from .quotes import with_lettering
 from .request import Progress, Request, Writer
-from .shape import KEYS, PLAN, REWORDED
 
 SAFE_TOKENS = MAX_TOKENS * 9 // 10  # a writer counts with its own tokenizer
 FILLER = re.compile(r"(none|n/a|not applicable|not specified|no clothing)\b", re.IGNORECASE)
@@ -23,7 +22,7 @@ UNCHANGED = "Refine changed nothing. Word the instruction more directly, try ano
 
 
 @dataclass(frozen=True)
-class Written:
+class WriterResult:
     caption: CaptionData
     changes: list[Change]  # of a Refine
     remarks: list[str]
@@ -52,18 +51,17 @@ def _shortened(caption: CaptionData, request: Request, count: Callable[[str], in
 
 def _with_locks(caption: CaptionData, request: Request) -> CaptionData:
     for path, value in request.locked.items():
-        if len(path) > 1 and isinstance(
-            path[1], int
-        ):  # a locked item keeps its place, so those before it must be there
+        in_a_list = len(path) > 1 and isinstance(path[1], int)
+        if in_a_list:  # a locked item keeps its place, so those before it must be there
             items, old = value_at(caption, path[:1]) or [], value_at(request.caption, path[:1]) or []
-            caption = with_value(caption, path[:1], [*items, *old[len(items) : path[1] + 1]])
+            caption = with_value(caption, path[:1], [*items, *old[len(items) : int(path[1]) + 1]])
         caption = with_value(caption, path, value)
     return caption
 
 
-def _without_accidents(caption: CaptionData, request: Request) -> CaptionData:
-    """A model that knows only FIBO's fields drops those that the user made up. Nor is spacing a change."""
-    for path, before, after in review(request.caption, caption):
+def _with_user_fields(caption: CaptionData, request: Request) -> CaptionData:
+    """Restore the user's own keys, which a model drops, and texts in which it changed only the spacing."""
+    for path, before, after in diff(request.caption, caption):
         dropped = after is None and any(isinstance(step, str) and step not in KEYS for step in path)
         if dropped or (isinstance(before, str) and isinstance(after, str) and before.split() == after.split()):
             caption = with_value(caption, path, before)
@@ -75,13 +73,8 @@ def _without_fillers(caption: CaptionData, request: Request) -> CaptionData:
     given = {value for _, value in leaves(request.caption)}
     for path, value in list(leaves(caption)):
         field = SceneObject.model_fields.get(str(path[-1]))
-        if (
-            path[0] == "objects"
-            and field
-            and not field.is_required()
-            and value not in given
-            and FILLER.match(str(value))
-        ):
+        optional = path[0] == "objects" and field and not field.is_required()
+        if optional and value not in given and FILLER.match(str(value)):
             caption = with_value(caption, path, None)
     return caption
 
@@ -96,13 +89,13 @@ def _without_markers(caption: CaptionData, request: Request) -> CaptionData:
 
 
 def _with_scores(caption: CaptionData, request: Request) -> CaptionData:
-    """Never the model's opinion: those of the caption that is refined, or else the highest."""
+    """The quality scores are those of the caption that is refined, or else the highest. The model's are ignored."""
     for score in THRESHOLDS:
         caption = with_value(caption, path := ("aesthetics", score), value_at(request.caption, path))
     return caption if request.task == "refine" else with_scores(caption)
 
 
-def _settle_instruction(caption: CaptionData, request: Request) -> None:
+def _choose_instruction(caption: CaptionData, request: Request) -> None:
     """The model's own wording counts where it has seen the picture. Otherwise the user's does."""
     reworded, written = caption.pop(REWORDED, None), caption.pop("edit_instruction", None)
     if request.task == "inspire" and request.text and (written or reworded):
@@ -113,16 +106,16 @@ def _settle_instruction(caption: CaptionData, request: Request) -> None:
         caption["edit_instruction"] = written
 
 
-def write_caption(writer: Writer, request: Request, progress: Progress = lambda text: None) -> Written:
+def write_caption(writer: Writer, request: Request, progress: Progress = lambda text: None) -> WriterResult:
     caption, remarks = tidy(read_caption(writer.write(request, progress))), []
     caption.pop(PLAN, None)
-    _settle_instruction(caption, request)
+    _choose_instruction(caption, request)
     whole = with_lettering(caption, request.quotes, request.caption)
-    for mend in (_without_markers, _without_fillers, _with_scores, _without_accidents, _with_locks):
-        whole = tidy(mend(whole, request))
+    for correction in (_without_markers, _without_fillers, _with_scores, _with_user_fields, _with_locks):
+        whole = tidy(correction(whole, request))
     if (caption := _shortened(whole, request, writer.count)) != whole:
         remarks.append(f"The longest fields were cut to fit FIBO's {MAX_TOKENS:,} tokens.")
     if request.task != "refine":
-        return Written(caption, [], remarks)
-    changes = review(request.caption, caption)
-    return Written(caption, changes, remarks if changes else [UNCHANGED, *remarks])
+        return WriterResult(caption, [], remarks)
+    changes = diff(request.caption, caption)
+    return WriterResult(caption, changes, remarks if changes else [UNCHANGED, *remarks])

@@ -37,14 +37,14 @@ def _text(item: Any) -> str:
 
 def lettering(request: str, caption: CaptionData) -> list[str]:
     """The quotes that ask for new lettering, as against those that name what `caption` has or what is to go."""
-    drawn, wanted = [_text(item) for item in _items(caption)], []
+    existing, wanted = [_text(item) for item in _items(caption)], []
     for match in _QUOTED.finditer(request):
         quote = match[match.lastindex or 0].strip()
         if _UNWANTED.search(request[max(match.start() - 80, 0) : match.start()]):
-            in_lettering = any(quote.casefold() in text.casefold() for text in drawn)
+            in_lettering = any(quote.casefold() in text.casefold() for text in existing)
             if not in_lettering and quote.casefold() in to_wire(caption).casefold():
                 return []  # replace "zebra" with "elephant": this writer's quotes name things
-        elif quote and quote not in wanted and not any(_has(text, quote) for text in drawn):
+        elif quote and quote not in wanted and not any(_has(text, quote) for text in existing):
             wanted.append(quote)
     if len(wanted) > MAX_QUOTES or sum(map(len, wanted)) > MAX_LETTERING:
         raise FiboError(

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import cpu
 from .transformer import Block, Context, DualBlock, SingleBlock
 
 
@@ -14,6 +15,7 @@ class CompiledBlocks:
     """For `Context.compiled`. Where there is no Triton or C++ compiler, it says so once and runs blocks as they are."""
 
     def __init__(self, backend: str) -> None:
+        cpu.processor()  # probed now, and not inside compiled code
         kinds: tuple[Any, ...] = (DualBlock, SingleBlock)
         self.code = {kind: torch.compile(kind.compute, backend=backend) for kind in kinds}
 

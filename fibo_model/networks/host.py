@@ -20,15 +20,15 @@ T = TypeVar("T")
 def product(op: Callable[..., Tensor], x: Tensor, weight: Tensor, bias: Tensor | None, *args: Any) -> Tensor:
     """Run a linear or convolution `op` in x's dtype.
 
-    A CPU without 16-bit instructions emulates them at a tenth of the speed or less. Widening the operands gives the
-    same sums, since those kernels accumulate in float32 too.
+    A CPU without 16-bit instructions emulates them at a tenth of the speed or less. Converting the operands to float32
+    gives the same sums, since those kernels accumulate in float32 too.
     """
-    emulated = x.device.type == "cpu" and x.dtype.itemsize == 2 and x.dtype not in cpu.NATIVE
+    emulated = x.device.type == "cpu" and x.dtype.itemsize == 2 and x.dtype not in cpu.processor().native_dtypes
     dtype = torch.float32 if emulated else x.dtype
     weight = weight.to(x.device).to(dtype)
     bias = None if bias is None else bias.to(x.device, dtype)
-    if op is F.linear and not torch.compiler.is_compiling():
-        op = cpu.linear if cpu.suits(x, max(x.numel(), cpu.FEW_ROWS * x.shape[-1]) * len(weight)) else op
+    if op is F.linear:
+        op = cpu.linear
     return op(x.to(dtype), weight, bias, *args).to(x.dtype)
 
 
@@ -86,15 +86,16 @@ class Host:
 
     def attention(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, options: Any) -> Tensor:
         """[B, heads, N, d] three times -> [B, N, heads·d]. `options` is whatever the host gave the network."""
-        if mask is None and cpu.suits(q, q.shape[2] * k.shape[2] * q.shape[3]):
+        if mask is None and cpu.use_onednn(q, q.shape[2] * k.shape[2] * q.shape[3]):
             return cpu.attention(q, k, v).flatten(2)
         return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
 
     def norm_and_rotate(self, norm: Any, x: Tensor, rotations: Tensor) -> Tensor:
         """RMS norm, then RoPE, of x [B, N, heads, d]. `rotations` is a 2×2 matrix for each pair of features."""
-        if torch.compiler.is_compiling() or x.device.type != "cpu" or x.shape[1] <= cpu.ROWS:
+        if torch.compiler.is_compiling() or x.device.type != "cpu" or x.shape[1] <= cpu.CHUNK_ROWS:
             return _rotate(norm(x), rotations)
-        return torch.cat([*map(_rotate, map(norm, x.split(cpu.ROWS, 1)), rotations.split(cpu.ROWS))], 1)
+        chunks = zip(x.split(cpu.CHUNK_ROWS, 1), rotations.split(cpu.CHUNK_ROWS))
+        return torch.cat([_rotate(norm(rows), their_rotations) for rows, their_rotations in chunks], 1)
 
     def with_weights(self, layer: nn.Module, x: Tensor, use: Callable[[Tensor, Tensor], T]) -> T | None:
         """`use(weight, bias)` with the values that `layer(x)` would use; None if the layer is more than a product."""
@@ -103,6 +104,20 @@ class Host:
     def unembed(self, embedding: Any, x: Tensor) -> Tensor:
         """The logits of a language model whose head is its embedding."""
         return product(F.linear, x, embedding.weight, None)
+
+
+class DecodingLinear(Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return cpu.decoding_linear(x, self.weight, self.bias)
+
+
+class CpuDecodingHost(Host):
+    """For a language model that writes on the CPU."""
+
+    Linear = DecodingLinear
+
+    def unembed(self, embedding: Any, x: Tensor) -> Tensor:
+        return cpu.decoding_linear(x, embedding.weight, None)
 
 
 TORCH = Host()

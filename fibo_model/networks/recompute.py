@@ -1,4 +1,4 @@
-"""Gradient checkpointing that keeps the two results which are small but dear to recompute."""
+"""Gradient checkpointing that keeps the two results which are small but slow to recompute."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def _policy(_: Any, op: Any, *args: Any, **__: Any) -> CheckpointPolicy:
-    """Attention and the MLP's narrowing product are over half of a block's work, and each yields one token's width."""
+    """Attention and the MLP's down projection are over half of a block's work, and their outputs are small."""
     narrows = op is torch.ops.aten.addmm.default and args[2].shape[0] > args[2].shape[1]
     keep = narrows or op.__name__.startswith("_scaled_dot_product")
     return CheckpointPolicy.MUST_SAVE if keep else CheckpointPolicy.PREFER_RECOMPUTE

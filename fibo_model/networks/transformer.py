@@ -260,13 +260,13 @@ class Transformer(nn.Module):
     def blocks(self) -> list[Any]:
         return [*self.transformer_blocks, *self.single_transformer_blocks]
 
-    def once_layers(self) -> dict[str, Any]:
+    def per_run_layers(self) -> dict[str, Any]:
         """Modulation and the text projections, which serve once a run and need not stay on the GPU."""
         return {f"{name}.linear": m.linear for name, m in self.named_modules() if isinstance(m, Projection)}
 
     def step_parameters(self) -> list[nn.Parameter]:
         """The weights of the other layers."""
-        once = {p for layer in self.once_layers().values() for p in layer.parameters()}
+        once = {p for layer in self.per_run_layers().values() for p in layer.parameters()}
         return [p for p in self.parameters() if p not in once]
 
     def project_text(self, states: Tensor) -> list[Tensor]:

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from ..networks.vae import SCALE
-from ..schedule import Size, shift_for, shifted
+from ..sampling.schedule import shift_for, shifted
+from ..sampling.sizes import Size
 from .caches import LatentCache, TextCache
 from .config import TrainConfig
 from .dataset import Example
@@ -22,7 +23,7 @@ UNIFORM_SHARE = 0.1  # of noise levels, as in Bria's trainer; the rest are logit
 
 
 @dataclass(frozen=True)
-class Draw:
+class TrainingSample:
     """One use of an example."""
 
     example: Example
@@ -39,7 +40,7 @@ class Draw:
 
 @dataclass(frozen=True)
 class Batch:
-    draws: list[Draw]
+    samples: list[TrainingSample]
     clean: Tensor  # [B, C, h, w], float32
     rejected: Tensor | None
     noise: Tensor
@@ -54,7 +55,7 @@ def _epoch_order(seed: int, epoch: int, count: int) -> list[int]:
     return Random(f"order {seed} {epoch}").sample(range(count), count)
 
 
-def draw_at(position: int, examples: list[Example], size: int, config: TrainConfig) -> Draw:
+def sample_at(position: int, examples: list[Example], size: int, config: TrainConfig) -> TrainingSample:
     epoch, index = divmod(position, len(examples))
     example = examples[_epoch_order(config.seed, epoch, len(examples))[index]]
     rng, (width, height) = Random(f"draw {config.seed} {position}"), example.picture.bucket(size)
@@ -62,27 +63,39 @@ def draw_at(position: int, examples: list[Example], size: int, config: TrainConf
     sigma = rng.random() if rng.random() < UNIFORM_SHARE else shifted(0.5, rng.gauss(mu, 1))
     dropped = rng.random() < config.caption_dropout and config.stage != "dpo"
     sizes = tuple(picture.bucket(size) for picture in example.references)
-    return Draw(example, (width, height), "" if dropped else example.caption, sigma, rng.getrandbits(63), sizes)
+    return TrainingSample(
+        example=example,
+        size=(width, height),
+        text="" if dropped else example.caption,
+        sigma=sigma,
+        noise_seed=rng.getrandbits(63),
+        reference_sizes=sizes,
+    )
 
 
-def passes(draws: list[Draw], batch_size: int) -> list[list[Draw]]:
+def micro_batches(samples: list[TrainingSample], batch_size: int) -> list[list[TrainingSample]]:
     """Groups of one image size, with captions of similar length together."""
-    ordered = sorted(draws, key=lambda draw: (draw.sizes, len(draw.text)))
-    buckets = [list(group) for _, group in groupby(ordered, key=lambda draw: draw.sizes)]
+    ordered = sorted(samples, key=lambda sample: (sample.sizes, len(sample.text)))
+    buckets = [list(group) for _, group in groupby(ordered, key=lambda sample: sample.sizes)]
     return [bucket[i : i + batch_size] for bucket in buckets for i in range(0, len(bucket), batch_size)]
 
 
-def make_batch(draws: list[Draw], latents: LatentCache, texts: TextCache, device: torch.device, pairs: bool) -> Batch:
-    clean = torch.stack([latents(d.example.picture, d.size) for d in draws])
-    worse = [latents(d.example.rejected, d.size) for d in draws if pairs and d.example.rejected]
-    noise = [torch.randn(clean.shape[1:], generator=torch.Generator().manual_seed(d.noise_seed)) for d in draws]
-    references = zip(*([*map(latents, d.example.references, d.reference_sizes)] for d in draws))
+def make_batch(
+    samples: list[TrainingSample], latents: LatentCache, texts: TextCache, device: torch.device, pairs: bool
+) -> Batch:
+    clean = torch.stack([latents(each.example.picture, each.size) for each in samples])
+    rejected = [latents(each.example.rejected, each.size) for each in samples if pairs and each.example.rejected]
+    generators = [torch.Generator().manual_seed(each.noise_seed) for each in samples]
+    noise = [torch.randn(clean.shape[1:], generator=generator) for generator in generators]
+    references = zip(*([*map(latents, each.example.references, each.reference_sizes)] for each in samples))
+    states, lengths = texts([each.text for each in samples])
     return Batch(
-        draws,
-        clean.to(device),
-        torch.stack(worse).to(device) if worse else None,
-        torch.stack(noise).to(device),
-        torch.tensor([d.sigma for d in draws], device=device),
-        *texts([d.text for d in draws]),
-        tuple(torch.stack(each).to(device) for each in references),
+        samples=samples,
+        clean=clean.to(device),
+        rejected=torch.stack(rejected).to(device) if rejected else None,
+        noise=torch.stack(noise).to(device),
+        sigmas=torch.tensor([each.sigma for each in samples], device=device),
+        states=states,
+        lengths=lengths,
+        references=tuple(torch.stack(each).to(device) for each in references),
     )

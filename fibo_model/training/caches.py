@@ -8,10 +8,10 @@ from safetensors.torch import load
 from torch import Tensor, nn
 
 from ..checkpoint.files import write_tensors
-from ..images import to_tensor
-from ..pipeline import Pipeline
-from ..schedule import Size
-from .pictures import Picture
+from ..data.pictures import Picture
+from ..files.pixels import to_tensor
+from ..sampling.pipeline import Pipeline
+from ..sampling.sizes import Size
 
 
 def fingerprint(*networks: nn.Module, rows: int | None = None) -> str:
@@ -24,7 +24,7 @@ def fingerprint(*networks: nn.Module, rows: int | None = None) -> str:
 
 
 class LatentCache:
-    """On disk, by the image's content, its size and the VAE's weights, so a change to any of them is a miss."""
+    """On disk, by the image's content, its size and the VAE's weights, so a change to any of them encodes it again."""
 
     def __init__(self, pipeline: Pipeline, folder: Path) -> None:
         self.pipeline = pipeline
@@ -46,15 +46,15 @@ class TextCache:
     """In RAM, for as many captions as fit the budget: one of FIBO's takes about 176 MB."""
 
     def __init__(self, pipeline: Pipeline, budget: int) -> None:
-        self.pipeline, self.room = pipeline, budget
+        self.pipeline, self.bytes_left = pipeline, budget
         self.states: dict[str, Tensor] = {}
 
     def _one(self, text: str) -> Tensor:
         if text in self.states:
             return self.states[text].to(self.pipeline.device)
         states = self.pipeline.encode_text(text)
-        if states.nbytes <= self.room:
-            self.room -= states.nbytes
+        if states.nbytes <= self.bytes_left:
+            self.bytes_left -= states.nbytes
             self.states[text] = states.cpu()
         return states
 

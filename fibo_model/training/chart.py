@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 WIDTH, HEIGHT, LEFT, MARGIN = 480, 256, 58, 22
-MOST_POINTS = 400
+MAX_POINTS = 400
 
 
 def progress_picture(losses: list[float], steps: int, sample: Image.Image | None = None) -> Image.Image:
@@ -15,7 +15,7 @@ def progress_picture(losses: list[float], steps: int, sample: Image.Image | None
         picture.paste(thumbnail, (WIDTH, 0))
     draw, font = ImageDraw.Draw(picture), ImageFont.load_default(13)
     values = np.array(losses)
-    ends = np.unique(np.linspace(1, len(values), MOST_POINTS).round().astype(int))
+    ends = np.unique(np.linspace(1, len(values), MAX_POINTS).round().astype(int))
     starts, sums = np.maximum(ends - max(len(values) // 15, 1), 0), np.concatenate([[0], values.cumsum()])
     raw, mean = values[ends - 1], (sums[ends] - sums[starts]) / (ends - starts)
     low, high = raw.min(), max(np.percentile(raw, 98), mean.max()) + 1e-9

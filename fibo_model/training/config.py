@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..errors import FiboError
-from ..schedule import MAX_SIDE
+from ..sampling.sizes import MAX_SIDE
 
 S = TypeVar("S", bound="Settings")
 
@@ -33,54 +33,87 @@ def setting(default: Any, low: float, high: float, description: str, **more: Any
 
 
 class DatasetSettings(Settings):
-    trigger: str = Field("", description="A phrase put at the start of every short_description that lacks it.")
+    trigger: str = Field(
+        "", description="The trigger word or phrase. It is put at the start of each short_description that lacks it."
+    )
     constants: str = Field(
         "", description='Fields that every caption gets, as a partial caption: {"artistic_style": "linocut"}.'
     )
-    skip_bad_rows: bool = Field(False, description="Train without the rows that the report lists, instead of stopping.")
+    skip_bad_rows: bool = Field(
+        False, description="Leave out the images that the report lists as bad, instead of stopping."
+    )
 
 
 class ScoreSettings(Settings):
-    keep_best: int = setting(100, 1, 100, "Keep this percentage of the images, those that score highest.")
+    keep_best: int = setting(100, 1, 100, "The percentage of the images to keep, starting with the highest scores.")
 
 
 class TrainConfig(Settings):
     stage: Literal["lora", "aesthetic", "dpo", "pretrain"] = Field(
         "lora",
-        description="lora: learn a subject or look. aesthetic: tune on picked images, captioned as top quality. "
+        description="lora: learn a subject or a style. aesthetic: fine-tune on your best images. "
         "dpo: learn from preference pairs. pretrain: train a new transformer of the model's shape from scratch.",
     )
     steps: int = setting(1000, 1, 10_000_000, "Optimizer steps.")
     size: int = setting(
-        0, 0, MAX_SIDE, "Images get about this side's square in area. 0 is the model's own size.", multiple_of=16
+        0,
+        0,
+        MAX_SIDE,
+        "The training resolution: 1024 is about a megapixel, at any aspect ratio. 0 uses the model's.",
+        multiple_of=16,
     )
     learning_rate: float = setting(1e-4, 0, 1e30, "The peak learning rate.")
-    rank: int = setting(32, 1, 512, "The LoRA's rank.")
-    batch_size: int = setting(1, 1, 1024, "Images in one pass. More is faster and takes more memory.")
-    accumulation: int = setting(4, 1, 1024, "Passes in one optimizer step.")
+    rank: int = setting(32, 1, 512, "The LoRA's rank. A higher rank can learn more, and makes a larger file.")
+    batch_size: int = setting(1, 1, 1024, "Images processed at once. More is faster and needs more VRAM.")
+    accumulation: int = setting(4, 1, 1024, "Gradient accumulation: the number of batches in one optimizer step.")
     seed: int = setting(0, 0, 2**63 - 1, "Decides the starting weights, the data order and the noise.")
     sample_every: int = setting(0, 0, 10_000_000, "Draw a sample image every this many steps. 0 draws none.")
-    sample_caption: str = Field("", description="The samples' caption. Empty takes the dataset's first.")
+    sample_caption: str = Field(
+        "", description="The caption of the sample images. If empty, the dataset's first caption is used."
+    )
     save_every: int = setting(100, 1, 10_000_000, "Write a checkpoint every this many steps.")
-    base_8bit: bool = Field(False, description="Hold the frozen model in 8 bits under the LoRA, for 16 GB cards.")
+    base_8bit: bool = Field(
+        False,
+        description="Keep the base model in 8 bits, so that more of it fits in VRAM. For 16 GB or less.",
+    )
 
     full: bool = Field(False, description="aesthetic and dpo: train every weight instead of a LoRA.")
-    schedule: Literal["cosine", "constant", "linear"] = Field("cosine", description="The rate after the warm-up.")
-    warmup_steps: int = setting(100, 0, 10_000_000, "Steps to reach the peak rate; at most a tenth of the run.")
+    schedule: Literal["cosine", "constant", "linear"] = Field(
+        "cosine", description="How the learning rate changes after the warm-up."
+    )
+    warmup_steps: int = setting(
+        100, 0, 10_000_000, "Steps until the learning rate reaches its peak. At most a tenth of the run is used."
+    )
     optimizer: Literal["adamw", "muon"] = Field("adamw", description="The paper's AdamW, or Muon for small models.")
     weight_decay: float = setting(1e-4, 0, 1, "Decoupled weight decay.")
-    clip_norm: float = setting(1.0, 0, 1000, "The gradient's largest norm. 0 doesn't clip.")
-    caption_dropout: float = setting(0.1, 0, 1, "The share of images trained with the empty caption. Not in dpo.")
-    timestep_bias: float = setting(0.0, -5, 5, "Added to the noise level's logit. Above 0 favours layout over detail.")
-    gradient_checkpointing: bool = Field(True, description="Recompute activations to save memory. Same result.")
-    text_cache_gb: float = setting(4.0, 0, 4096, "RAM for encoded captions. The rest are encoded at each use.")
-    beta: float = setting(500.0, 0.001, 100_000, "dpo: how closely the model is held to its reference.")
-    dynamic_beta: bool = Field(True, description="dpo: scale beta by (1 − t)², or else keep it constant.")
-    start_size: int = setting(
-        0, 0, MAX_SIDE, "Begin at this size and double it up to size, in equal shares. 0 is off.", multiple_of=16
+    clip_norm: float = setting(
+        1.0, 0, 1000, "Gradient clipping: the largest norm that a gradient may have. 0 turns it off."
     )
-    repa_weight: float = setting(0.0, 0, 10, "pretrain: the weight of alignment with DINOv2. The paper used 0.1.")
-    repa_share: float = setting(0.3, 0, 1, "pretrain: the early share of the run that has that alignment.")
+    caption_dropout: float = setting(
+        0.1, 0, 1, "The share of images trained with an empty caption, which CFG needs. Not used in dpo."
+    )
+    timestep_bias: float = setting(
+        0.0, -5, 5, "Above 0 trains more on high noise (layout), below 0 on low noise (detail)."
+    )
+    gradient_checkpointing: bool = Field(
+        True, description="Recompute activations to save VRAM. Slower, with the same result."
+    )
+    text_cache_gb: float = setting(
+        4.0, 0, 4096, "GB of RAM for encoded captions. Those that don't fit are encoded again at each use."
+    )
+    beta: float = setting(500.0, 0.001, 100_000, "dpo: how close the model must stay to the one that it started from.")
+    dynamic_beta: bool = Field(True, description="dpo: lower beta at high noise, by (1 − t)². Off keeps it constant.")
+    start_size: int = setting(
+        0,
+        0,
+        MAX_SIDE,
+        "Start at this resolution and double it until it reaches size, with equal steps at each. 0 is off.",
+        multiple_of=16,
+    )
+    repa_weight: float = setting(
+        0.0, 0, 10, "pretrain: the weight of the REPA loss, which aligns with DINOv2. The paper used 0.1."
+    )
+    repa_share: float = setting(0.3, 0, 1, "pretrain: the share of the run, from its start, that uses the REPA loss.")
 
     @property
     def trains_lora(self) -> bool:

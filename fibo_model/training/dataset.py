@@ -11,11 +11,11 @@ from PIL import Image
 
 from ..caption import CaptionData, is_prose, notes, read_caption, tidy, to_wire
 from ..caption.wire import require_instruction
-from ..dataset_folder import Folder, Row
+from ..data.folder import Folder, Row
+from ..data.pictures import Picture
 from ..errors import FiboError
-from ..images import labelled_sheet
+from ..files.sheets import labelled_sheet
 from .config import DatasetSettings
-from .pictures import Picture
 
 SHEET_IMAGES, SHEET_COLUMNS, SHEET_CELL = 48, 8, 160
 
@@ -49,7 +49,7 @@ class Dataset:
         if self.bad_rows and not self.skip_bad_rows:
             count = len(self.bad_rows)
             raise FiboError(
-                f"Bad rows in the dataset: {count}. Mend them or set skip_bad_rows. First: {self.bad_rows[0]}"
+                f"Bad rows in the dataset: {count}. Fix them, or set skip_bad_rows. First: {self.bad_rows[0]}"
             )
         if not self.examples:
             raise FiboError("The dataset has no usable images.")
@@ -68,16 +68,12 @@ class Dataset:
     def contact_sheet(self) -> Image.Image:
         """Evenly spaced examples, cropped as training crops them."""
         shown = self.examples[:: -(-len(self.examples) // SHEET_IMAGES) or 1]
-        cells = [
-            (picture, label)
-            for e in shown
-            for picture, label in (
-                *((r, "input") for r in e.references),
-                (e.picture, e.where),
-                (e.rejected, "rejected"),
-            )
-            if picture
-        ]
+        cells: list[tuple[Picture, str]] = []
+        for example in shown:
+            cells += [(reference, "input") for reference in example.references]
+            cells.append((example.picture, example.where))
+            if example.rejected:
+                cells.append((example.rejected, "rejected"))
         images = [picture.fitted(picture.bucket(SHEET_CELL)) for picture, _ in cells]
         title = f"{len(shown)} of {len(self.examples)}"
         columns = max(min(len(cells), SHEET_COLUMNS), 2)

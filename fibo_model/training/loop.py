@@ -4,25 +4,28 @@ import math
 import time
 from collections import deque
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import torch
 from PIL.Image import Image
 
 from ..caption import check_length, read_caption, to_wire, with_scores
-from ..devices import GIB, place
+from ..data.pictures import Picture
 from ..errors import FiboError
-from ..images import save_png
-from ..pipeline import Pipeline, Sampling
-from ..storage import unused
-from .batches import draw_at, make_batch, passes
+from ..files.atomic import unused
+from ..files.png import save_png
+from ..sampling.pipeline import Pipeline, Sampling
+from ..sampling.placement import GIB, place
+from ..sampling.sizes import Size
+from .batches import make_batch, micro_batches, sample_at
 from .caches import LatentCache, TextCache, fingerprint
 from .config import TrainConfig
 from .dataset import Dataset, Example
-from .learner import Learner
-from .parallel import barrier, total, whole, world
-from .run_folder import Record, RunFolder, run_name, write_lora, write_model
-from .vram import Needs, require_vram
+from .parallel import all_reduce_sum, barrier, full_tensor, rank_and_world_size
+from .run_folder import RunFolder, RunRecord, run_name, write_lora, write_model
+from .trainer import Trainer
+from .vram import VramEstimate, require_vram
 
 
 class Cancelled(Exception):
@@ -30,7 +33,7 @@ class Cancelled(Exception):
 
 
 class Monitor:
-    """What a front sees of a run. The defaults show nothing."""
+    """Receives a run's progress, for the node or the console. The defaults show nothing."""
 
     def checked(self, dataset: Dataset) -> None:
         """The dataset as this model and stage see it, before anything is refused."""
@@ -54,7 +57,7 @@ class Result:
     samples: list[Path]
 
 
-def suited(dataset: Dataset, pipeline: Pipeline, config: TrainConfig) -> Dataset:
+def usable_for_stage(dataset: Dataset, pipeline: Pipeline, config: TrainConfig) -> Dataset:
     """The dataset as this stage trains on it. Rows that it can't use become bad rows."""
     if config.stage == "aesthetic":  # picked images are what "very high" should come to mean
         dataset = replace(dataset, examples=[example.with_caption(with_scores) for example in dataset.examples])
@@ -74,7 +77,7 @@ def suited(dataset: Dataset, pipeline: Pipeline, config: TrainConfig) -> Dataset
 class Run:
     def __init__(self, pipeline: Pipeline, examples: list[Example], config: TrainConfig, out: Path, monitor: Monitor):
         self.pipeline, self.examples, self.config, self.monitor = pipeline, examples, config, monitor
-        self.rank, self.processes = world()
+        self.rank, self.processes = rank_and_world_size()
         self.total_batch = config.batch_size * config.accumulation * self.processes
         self.latents = LatentCache(pipeline, out / "latents")
         self.texts = TextCache(pipeline, int(config.text_cache_gb * GIB))
@@ -89,67 +92,63 @@ class Run:
         self.files = RunFolder(out, run_name(config, self.total_batch, models, data))
 
     def stop_requested(self) -> bool:
-        return bool(total(torch.tensor(float(self.monitor.cancelled()), device=self.pipeline.device)))
+        return bool(all_reduce_sum(torch.tensor(float(self.monitor.cancelled()), device=self.pipeline.device)))
 
     def encode_images(self, first_step: int) -> None:
         config, last_step = self.config, self.config.steps - 1
         sizes = {config.size_at(step) for step in (*range(first_step, last_step, last_step // 64 + 1), last_step)}
-        jobs = {
-            (picture.digest, shaped.bucket(size)): picture
-            for size in sorted(sizes)
-            for example in self.examples
-            for picture, shaped in (
-                *((each, each) for each in (example.picture, *example.references)),
-                (example.rejected if config.stage == "dpo" else None, example.picture),
-            )
-            if picture
-        }
+        jobs: dict[tuple[str, Size], Picture] = {}
+        for size, example in product(sorted(sizes), self.examples):
+            for picture in (example.picture, *example.references):
+                jobs[picture.digest, picture.bucket(size)] = picture
+            if example.rejected and config.stage == "dpo":  # in the shape of the image that it lost to
+                jobs[example.rejected.digest, example.picture.bucket(size)] = example.rejected
         mine = list(jobs.items())[self.rank :: self.processes]
-        for done, ((_, size), picture) in enumerate(mine, 1):
+        for done, ((_, bucket), picture) in enumerate(mine, 1):
             if self.monitor.cancelled():
                 break
-            self.latents.fill(picture, size)
+            self.latents.fill(picture, bucket)
             self.monitor.encoded(done, len(mine))
         if self.stop_requested():
             raise Cancelled
 
-    def place_frozen_weights(self, learner: Learner, reserve: int) -> None:
+    def place_frozen_weights(self, trainer: Trainer, reserve: int) -> None:
         """Once for the whole run, samples included. Those that every block uses come first."""
-        network, pipeline = learner.network, self.pipeline
+        network, pipeline = trainer.network, self.pipeline
         by_priority = dict.fromkeys([*network.step_parameters(), *network.parameters(), *pipeline.encoder.parameters()])
         place([weight for weight in by_priority if not weight.requires_grad], pipeline.device, pipeline.dtype, reserve)
 
-    def backward(self, learner: Learner, step: int) -> float:
+    def backward(self, trainer: Trainer, step: int) -> float:
         """Accumulate one step's gradients. Returns its loss."""
         config, device, first = self.config, self.pipeline.device, step * self.total_batch
         positions = range(first, first + self.total_batch)
-        draws = [draw_at(position, self.examples, config.size_at(step), config) for position in positions]
+        samples = [sample_at(position, self.examples, config.size_at(step), config) for position in positions]
         # FSDP's processes must make equally many passes, and mixed sizes would split theirs differently.
-        lockstep = learner.sharded and len({draw.sizes for draw in draws}) > 1
-        mine, loss = draws[self.rank :: self.processes], torch.zeros((), device=device)
-        for group in passes(mine, 1 if lockstep else config.batch_size):
-            batch = make_batch(group, self.latents, self.texts, device, config.stage == "dpo")
-            share = learner.losses(batch, step).sum() / len(mine)
+        lockstep = trainer.sharded and len({sample.sizes for sample in samples}) > 1
+        mine, loss = samples[self.rank :: self.processes], torch.zeros((), device=device)
+        for group in micro_batches(mine, 1 if lockstep else config.batch_size):
+            batch = make_batch(group, self.latents, self.texts, device, pairs=config.stage == "dpo")
+            share = trainer.losses(batch, step).sum() / len(mine)
             share.backward()
             loss += share.detach()
-        return float(total(loss)) / self.processes
+        return float(all_reduce_sum(loss)) / self.processes
 
     def settings(self, steps_done: int) -> dict[str, object]:
         extras = {"steps_done": steps_done, "total_batch": self.total_batch, "images": len(self.examples)}
         return self.config.model_dump() | extras | {"first_caption": self.examples[0].caption}
 
-    def draw_sample(self, learner: Learner, steps_done: int) -> None:
+    def draw_sample(self, trainer: Trainer, steps_done: int) -> None:
         size, path = self.config.size, self.files.sample(steps_done)
         references = [picture.fitted(picture.bucket(size)) for picture in self.examples[0].references]
         width, height = references[0].size if references else (size, size)
         sampling = Sampling.of(self.pipeline.defaults, width=width, height=height, seed=self.config.seed)
-        image = replace(self.pipeline, transformer=learner.network, places_weights=False).generate(
+        image = replace(self.pipeline, transformer=trainer.network, places_weights=False).generate(
             self.sample_caption, sampling, references=references
         )
         if self.rank == 0:
             if self.config.trains_lora:
                 write_lora(
-                    path.with_suffix(".safetensors"), learner.network, self.pipeline.dtype, self.settings(steps_done)
+                    path.with_suffix(".safetensors"), trainer.network, self.pipeline.dtype, self.settings(steps_done)
                 )
             save_png(image, path, to_wire(self.sample_caption), fibo_settings=asdict(sampling))
             self.monitor.sampled(image)
@@ -160,36 +159,36 @@ class Run:
             f"The loss or gradient is not finite at step {step}. Try a lower learning_rate. {kept}".strip()
         )
 
-    def run_steps(self, learner: Learner, record: Record) -> None:
+    def run_steps(self, trainer: Trainer, record: RunRecord) -> None:
         config, first = self.config, len(record.losses)
         times = deque([time.monotonic()], maxlen=100)
         for step in range(first, config.steps):
             if self.stop_requested():
-                self.files.save(record, learner.state())
+                self.files.save(record, trainer.state())
                 raise Cancelled
-            loss = self.backward(learner, step)
-            if not math.isfinite(loss + learner.gather_gradients()):
+            loss = self.backward(trainer, step)
+            if not math.isfinite(loss + trainer.clip_gradients()):
                 raise self.diverged(step + 1)
             if step > first and step % config.save_every == 0:  # only now are these weights known to be good
-                self.files.save(record, learner.state())
-            learner.update(step)
+                self.files.save(record, trainer.state())
+            trainer.update(step)
             record.losses.append(float(f"{loss:.5g}"))
             if config.sample_every and (step + 1) % config.sample_every == 0:
-                self.draw_sample(learner, step + 1)
+                self.draw_sample(trainer, step + 1)
             times.append(time.monotonic())
             pace = (times[-1] - times[0]) / (len(times) - 1)
             self.monitor.stepped(record.losses, config.steps, pace * (config.steps - step - 1))
-        if not all(whole(parameter).isfinite().all() for parameter in learner.parameters.values()):
+        if not all(full_tensor(parameter).isfinite().all() for parameter in trainer.parameters.values()):
             raise self.diverged(config.steps)
 
-    def write_result(self, learner: Learner, record: Record) -> None:
+    def write_result(self, trainer: Trainer, record: RunRecord) -> None:
         config = self.config
         path = unused(self.files.folder / (config.stage + ".safetensors" * config.trains_lora))
         barrier()  # every process has chosen the name before it is taken
         if not config.trains_lora:
-            write_model(path, replace(self.pipeline, transformer=learner.network), self.pipeline.dtype)
+            write_model(path, replace(self.pipeline, transformer=trainer.network), self.pipeline.dtype)
         elif self.rank == 0:
-            write_lora(path, learner.network, self.pipeline.dtype, self.settings(config.steps))
+            write_lora(path, trainer.network, self.pipeline.dtype, self.settings(config.steps))
         record.result = path.name
         self.files.save(record, {})
 
@@ -201,17 +200,20 @@ class Run:
             if record.losses:
                 self.monitor.note(f"Resuming after step {len(record.losses)}.")
             elif others := self.files.others_unfinished():
-                self.monitor.note(f"Starting anew: {others[0].name} is of another model, dataset or settings.")
+                self.monitor.note(
+                    f"Starting anew: the unfinished run {others[0].name} had another model, dataset or settings."
+                )
             longest = max(self.pipeline.tokenizer.count(example.caption) for example in self.examples)
-            needs = Needs(self.pipeline, longest, 1 + max(len(example.references) for example in self.examples))
-            require_vram(needs, config, self.pipeline.device)
+            references = max(len(example.references) for example in self.examples)
+            estimate = VramEstimate(self.pipeline, text_tokens=longest, images=1 + references)
+            require_vram(estimate, config, self.pipeline.device)
             self.encode_images(len(record.losses))
-            learner = Learner(self.pipeline, config, dino)
-            self.place_frozen_weights(learner, needs.working_bytes(config))
-            learner.restore(state)
+            trainer = Trainer(self.pipeline, config, dino)
+            self.place_frozen_weights(trainer, estimate.working_bytes(config))
+            trainer.restore(state)
             del state  # Windows can't replace a file that is still mapped
-            self.run_steps(learner, record)
-            self.write_result(learner, record)
+            self.run_steps(trainer, record)
+            self.write_result(trainer, record)
         samples = sorted(self.files.sample(0).parent.glob(f"{self.files.name}-*.png"))
         return Result(self.files.folder / record.result, record.losses, samples)
 
@@ -230,7 +232,7 @@ def train(
     config.check()
     if pipeline.dtype == torch.float16:
         raise FiboError("Gradients would underflow in float16. Train in bfloat16 or float32.")
-    dataset = suited(dataset, pipeline, config)
+    dataset = usable_for_stage(dataset, pipeline, config)
     monitor.checked(dataset)
     dataset.require_usable()
     with torch.enable_grad():

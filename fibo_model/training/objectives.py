@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..dino import Dino
+from ..data.dino import Dino
 from ..networks.transformer import Transformer
 from ..networks.vae import SCALE
 from .batches import Batch
@@ -55,6 +55,6 @@ class Alignment:
 
     def similarity(self, batch: Batch) -> Tensor:
         """The mean cosine, for the pass that has just run on this batch."""
-        width, height = (side // SCALE * self.dino.patch for side in batch.draws[0].size)
-        patches = self.dino([draw.example.picture.fitted((width, height)) for draw in batch.draws])[:, 1:]
+        width, height = (side // SCALE * self.dino.patch for side in batch.samples[0].size)
+        patches = self.dino([sample.example.picture.fitted((width, height)) for sample in batch.samples])[:, 1:]
         return F.cosine_similarity(self.projector(self.tokens[:, -patches.shape[1] :].float()), patches, dim=-1).mean(1)

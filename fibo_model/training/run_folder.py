@@ -18,22 +18,22 @@ from ..checkpoint.files import Tensors, read_metadata, write_tensors
 from ..checkpoint.lora import lora_tensors
 from ..errors import FiboError
 from ..networks.transformer import Transformer
-from ..pipeline import Pipeline
+from ..sampling.pipeline import Pipeline
 from .adapters import lora_pairs
 from .config import TrainConfig
-from .parallel import barrier, whole, world
+from .parallel import barrier, full_tensor, rank_and_world_size
 
 FORMAT = 1
 RECORD_KEY, SETTINGS_KEY = "fibo_run", "fibo_training"
-# These change how a run goes, not where it ends.
-INCIDENTAL = {
+# Settings that don't change the trained weights, so a run resumes whatever they are.
+NOT_IN_RUN_NAME = {
     "sample_every", "sample_caption", "save_every", "gradient_checkpointing", "text_cache_gb", "batch_size",
     "accumulation",
 }  # fmt: skip
 
 
 @dataclass
-class Record:
+class RunRecord:
     losses: list[float] = field(default_factory=list)  # one for each step done
     result: str = ""  # its name in the run's folder, once the run has ended
     format: int = FORMAT
@@ -41,7 +41,7 @@ class Record:
 
 def run_name(config: TrainConfig, *inputs: Any) -> str:
     """Settings at their defaults are left out, so a later version's new setting doesn't orphan a checkpoint."""
-    settings = config.model_dump(exclude=INCIDENTAL, exclude_defaults=True)
+    settings = config.model_dump(exclude=NOT_IN_RUN_NAME, exclude_defaults=True)
     return f"{config.stage}-{hashlib.sha256(json.dumps([settings, inputs], sort_keys=True).encode()).hexdigest()[:10]}"
 
 
@@ -53,19 +53,19 @@ class RunFolder:
     def sample(self, step: int) -> Path:
         return self.folder / "samples" / f"{self.name}-{step:06}.png"
 
-    def load(self) -> tuple[Record, Tensors]:
+    def load(self) -> tuple[RunRecord, Tensors]:
         if not self.checkpoint.exists():
-            return Record(), {}
+            return RunRecord(), {}
         values = json.loads(read_metadata(self.checkpoint)[RECORD_KEY])
         if values["format"] > FORMAT:
             raise FiboError(f"{self.checkpoint} was written by a newer version of this pack. Update to resume it.")
-        record = Record(**values)
+        record = RunRecord(**values)
         if record.result and not (self.folder / record.result).exists():
-            return Record(), {}
+            return RunRecord(), {}
         return record, load_file(self.checkpoint)
 
-    def save(self, record: Record, state: Tensors) -> None:
-        if world()[0] == 0:
+    def save(self, record: RunRecord, state: Tensors) -> None:
+        if rank_and_world_size()[0] == 0:
             write_tensors(self.checkpoint, state, {RECORD_KEY: json.dumps(asdict(record))})
         barrier()
 
@@ -82,6 +82,6 @@ def write_lora(path: Path, network: Transformer, dtype: torch.dtype, settings: d
 def write_model(folder: Path, pipeline: Pipeline, dtype: torch.dtype) -> None:
     """Every process must call this; the first writes."""
     network = pipeline.transformer
-    tensors = {name: whole(tensor).to("cpu", dtype) for name, tensor in network.state_dict().items()}
-    if world()[0] == 0:
+    tensors = {name: full_tensor(tensor).to("cpu", dtype) for name, tensor in network.state_dict().items()}
+    if rank_and_world_size()[0] == 0:
         replace(pipeline, transformer=build(Transformer, network.config, tensors)).save(folder, torch.float32)

@@ -16,7 +16,7 @@ from ..caption import level_of, read_caption
 from ..checkpoint.files import read_stored
 from ..checkpoint.pretrained import load_pretrained
 from ..errors import FiboError
-from ..images import to_tensor
+from ..files.pixels import to_tensor
 from .dataset import Dataset, overlay
 
 CLIP_MEAN, CLIP_STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)

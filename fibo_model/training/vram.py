@@ -6,22 +6,22 @@ from typing import Any
 
 import torch
 
-from ..devices import free_bytes, gigabytes, margin
 from ..errors import FiboError
 from ..networks.memory import decode_bytes, projected_text_bytes, training_bytes
 from ..networks.transformer import MLP_RATIO
 from ..networks.vae import SCALE
-from ..pipeline import Pipeline
+from ..sampling.pipeline import Pipeline
+from ..sampling.placement import free_bytes, gigabytes, margin
 from .adapters import lora_targets
 from .config import TrainConfig
-from .parallel import world
+from .parallel import rank_and_world_size
 
 SIZES = (1024, 768, 640, 512, 384, 256)  # to suggest
 RANKS = (64, 32, 16, 8)
 
 
 @dataclass(frozen=True)
-class Needs:
+class VramEstimate:
     """The frozen weights are not counted: those that don't fit are fetched from RAM at each use."""
 
     pipeline: Pipeline
@@ -35,7 +35,7 @@ class Needs:
             return (
                 4 * config.rank * sum(each.in_features + each.out_features for each in lora_targets(network).values())
             )
-        return 4 * sum(weight.numel() for weight in network.parameters()) // world()[1]
+        return 4 * sum(weight.numel() for weight in network.parameters()) // rank_and_world_size()[1]
 
     def working_bytes(self, config: TrainConfig) -> int:
         """The peak on top of the trained weights: their gradients, the optimizer's two moments, and activations."""
@@ -87,11 +87,11 @@ def _remedy(config: TrainConfig, fits: Callable[[TrainConfig], bool]) -> dict[st
     return changes
 
 
-def require_vram(needs: Needs, config: TrainConfig, device: torch.device) -> None:
-    free, needed = free_bytes(device), needs.total_bytes(config)
+def require_vram(estimate: VramEstimate, config: TrainConfig, device: torch.device) -> None:
+    free, needed = free_bytes(device), estimate.total_bytes(config)
     if needed <= free:
         return
-    changes = _remedy(config, lambda changed: needs.total_bytes(changed) <= free)
+    changes = _remedy(config, lambda changed: estimate.total_bytes(changed) <= free)
     settings = " and ".join(f"{name} = {str(value).lower()}" for name, value in changes.items())
     advice = f"It would fit with {settings}." if changes else "No setting would make it fit on this card."
     raise FiboError(f"This run needs about {gigabytes(needed)} of VRAM, and {gigabytes(free)} are free. {advice}")

@@ -22,7 +22,7 @@ from ..folders import tokenizer_files
 from .host import ComfyHost, weight_only
 from .internals import set_fast_disk
 from .patcher import for_fibo
-from .weights import compute_dtype, is_dynamic, read, storable
+from .weights import compute_dtype, in_storage_dtype, is_dynamic, read
 
 Tokens = dict[str, list[list[tuple[int, float]]]]
 KEY = "smollm3"
@@ -75,7 +75,9 @@ class Clip(comfy.sd.CLIP):
 
 def tokenizer_of(clip: Any) -> CaptionTokenizer:
     if not isinstance(getattr(clip, "tokenizer", None), Tokenizer):
-        raise FiboError("This CLIP is not FIBO's text encoder. Load it with FIBO Loader or FIBO Text Encoder Loader.")
+        raise FiboError(
+            "The clip input is not FIBO's text encoder. Load it with FIBO Loader or FIBO Text Encoder Loader."
+        )
     return clip.tokenizer.captions
 
 
@@ -87,7 +89,7 @@ def load_clip(path: Path, disable_dynamic: bool = False) -> Any:
     tokenizer = Tokenizer(find_tokenizer(stored, config, tokenizer_files()), config)
     asked = management.text_encoder_dtype(device)  # float16 unless a flag says otherwise
     compute = compute_dtype(device, asked)
-    dtype, tensors = storable(tensors, compute if asked == torch.float16 else asked)
+    dtype, tensors = in_storage_dtype(tensors, compute if asked == torch.float16 else asked)
     quantized = weight_only(comfy.ops.mixed_precision_ops({}, compute, full_precision_mm=True))
     encoder = build(Encoder, config, tensors, ComfyHost(comfy.ops.manual_cast, dtype, device, quantized))
     encoder.dtypes, encoder.compute = {dtype}, compute

@@ -18,7 +18,7 @@ from .guidance import NEGATIVE_TOKENS, nag_attention
 T = TypeVar("T")
 
 
-class CpuLinear(comfy.ops.manual_cast.Linear):
+class ComfyCpuLinear(comfy.ops.manual_cast.Linear):
     """Core's layer, with the products that the command uses."""
 
     def forward_comfy_cast_weights(self, x: Tensor) -> Tensor:
@@ -26,7 +26,7 @@ class CpuLinear(comfy.ops.manual_cast.Linear):
             return product(F.linear, x, weight, bias)
 
 
-PLAIN_LINEARS = (comfy.ops.disable_weight_init.Linear, comfy.ops.manual_cast.Linear, CpuLinear)
+PLAIN_LINEARS = (comfy.ops.disable_weight_init.Linear, comfy.ops.manual_cast.Linear, ComfyCpuLinear)
 
 
 def _dequantized_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -46,7 +46,7 @@ class ComfyHost(Host):
         for name in ("Linear", "Conv2d", "ConvTranspose2d", "RMSNorm", "Embedding"):
             setattr(self, name, partial(getattr(operations, name), dtype=dtype))
         if device.type == "cpu":
-            self.Linear = partial(CpuLinear, dtype=dtype)
+            self.Linear = partial(ComfyCpuLinear, dtype=dtype)
 
     def quantized_layer(self, layer: Any, bias: bool) -> nn.Module:
         if isinstance(layer, nn.Embedding):

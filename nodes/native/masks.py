@@ -14,7 +14,7 @@ from ...fibo_model.networks.vae import SCALE
 from .internals import calling_frames
 
 CORE_CELL = 8
-LEAST_BOUNDS = 4  # cells: core's 64 pixels
+MIN_BOUNDS = 4  # cells: core's 64 pixels
 Span = tuple[int, int]  # the first cell, and the one after the last
 
 
@@ -34,7 +34,7 @@ def _mask_spans(mask: Tensor) -> list[Span]:
     spans = []
     for line in (painted.any(1), painted.any(0)):
         cells = line.nonzero().flatten().tolist() or [0]
-        spans.append((cells[0], max(cells[-1] + 1, cells[0] + LEAST_BOUNDS)))
+        spans.append((cells[0], max(cells[-1] + 1, cells[0] + MIN_BOUNDS)))
     return spans
 
 

@@ -23,10 +23,10 @@ from ...fibo_model.checkpoint.files import Tensors, whole_files
 from ...fibo_model.checkpoint.lora import TRANSFORMER
 from ...fibo_model.checkpoint.quantized import quantized_layers
 from ...fibo_model.checkpoint.variants import Defaults, defaults_of_transformer
-from ...fibo_model.devices import require_finite
 from ...fibo_model.errors import FiboError
 from ...fibo_model.networks.memory import projected_text_bytes, sampling_bytes
 from ...fibo_model.networks.transformer import Context, Transformer, TransformerConfig, context_for
+from ...fibo_model.sampling.placement import require_finite
 from . import gguf_files
 from .guidance import NAG, NEGATIVE_TOKENS, around_prediction, refuse_unsupported
 from .host import ComfyHost, weight_only
@@ -35,7 +35,7 @@ from .modulation import TABLE
 from .patcher import PREFIX, aliases, for_fibo
 from .sampling import COMPILED, around_sampling
 from .schedule import FiboSampling
-from .weights import is_dynamic, patcher_class, read, storable, transformer_dtype
+from .weights import in_storage_dtype, is_dynamic, patcher_class, read, transformer_dtype
 
 DTYPES = [torch.bfloat16, torch.float32]
 MIXED = {"mixed_ops": True}  # core's setting for a file whose layers each state their format
@@ -85,10 +85,10 @@ class DiffusionModel(Transformer):
         return text[..., : self.config.dim // 2], image
 
 
-class Caption(comfy.conds.CONDConstant):
+class CaptionTensors(comfy.conds.CONDConstant):
     """One caption's tensors. They run apart from other captions, so nothing is padded, masked or copied."""
 
-    def process_cond(self, batch_size: int, **_: Any) -> "Caption":
+    def process_cond(self, batch_size: int, **_: Any) -> "CaptionTensors":
         return type(self)([t if len(t) == 1 else comfy.utils.repeat_to_batch_size(t, batch_size) for t in self.cond])
 
     def can_concat(self, other: Any) -> bool:
@@ -98,7 +98,7 @@ class Caption(comfy.conds.CONDConstant):
         return list(self.cond[0].shape[:2])
 
 
-class References(Caption):
+class References(CaptionTensors):
     def size(self) -> list[int]:
         return [1, sum(math.prod(latent.shape[2:]) for latent in self.cond)]
 
@@ -119,15 +119,15 @@ class Fibo(comfy.model_base.QwenImage):
         comfy.model_base.BaseModel.__init__(self, settings, comfy.model_base.ModelType.FLUX, device, network)
         self.model_sampling, self.defaults = FiboSampling(defaults.scheduler), defaults
         self.config: TransformerConfig = self.diffusion_model.config
-        once = sum(map(management.module_size, self.once_layers().values()))
-        self.resident_bytes = management.module_size(self) - once
+        per_run = sum(map(management.module_size, self.per_run_layers().values()))
+        self.resident_bytes = management.module_size(self) - per_run
 
-    def once_layers(self) -> dict[str, Any]:
-        return {PREFIX + name: layer for name, layer in self.diffusion_model.once_layers().items()}
+    def per_run_layers(self) -> dict[str, Any]:
+        return {PREFIX + name: layer for name, layer in self.diffusion_model.per_run_layers().items()}
 
     def get_dynamic_vram__units(self) -> tuple[list[Any], list[Any]]:
         """Dynamic VRAM keeps the second list only while there is room to spare."""
-        return [], [*self.once_layers().values()]
+        return [], [*self.per_run_layers().values()]
 
     def state_dict(self, *args: Any, **kwargs: Any) -> Tensors:
         tensors, nothing = super().state_dict(*args, **kwargs), torch.empty(0)
@@ -138,13 +138,13 @@ class Fibo(comfy.model_base.QwenImage):
         """Called once a run for each conditioning, with the weights loaded and patched."""
         packed, width = kwargs["cross_attn"], self.config.text_dim
         if packed.shape[-1] % width or packed.shape[-1] < 3 * width:
-            raise FiboError("This conditioning is not from FIBO's text encoder. Use the CLIP of a FIBO loader.")
+            raise FiboError("This conditioning is not from FIBO's text encoder. Encode it with a FIBO loader's.")
         states = packed.to(kwargs["device"], self.get_dtype_inference()).unflatten(-1, (-1, width))
         latents = [self._reference(latent).to(states) for latent in kwargs.get("reference_latents") or ()]
         references = {"references": References(latents)} if latents else {}
         if self.current_patcher and self.current_patcher.hook_patches:  # hooks change the weights as the run goes
-            return references | {"states": Caption([states])}
-        return references | {"texts": Caption(self.diffusion_model.project_text(states))}
+            return references | {"states": CaptionTensors([states])}
+        return references | {"texts": CaptionTensors(self.diffusion_model.project_text(states))}
 
     def _reference(self, latent: Tensor) -> Tensor:
         if latent.ndim != 5 or latent.shape[1:3] != (self.config.channels, 1):
@@ -198,7 +198,7 @@ def load_model(path: Path, disable_dynamic: bool = False) -> Any:
     config, tensors = transformer_weights(stored)
     wanted = management.unet_dtype(device, comfy.utils.calculate_parameters(tensors), DTYPES)
     compute = transformer_dtype(device, wanted)
-    dtype, tensors = storable(tensors, compute if wanted == torch.float16 else wanted)
+    dtype, tensors = in_storage_dtype(tensors, compute if wanted == torch.float16 else wanted)
     settings = ModelConfig({})
     settings.set_inference_dtype(dtype, None if dtype == compute else compute)
     quantized = gguf_files.gguf_pack("ops").GGMLOps if is_gguf else None

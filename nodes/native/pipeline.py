@@ -16,7 +16,7 @@ from ...fibo_model.errors import FiboError
 from ...fibo_model.networks.text_encoder import TextEncoder
 from ...fibo_model.networks.transformer import Transformer
 from ...fibo_model.networks.vae import Vae
-from ...fibo_model.pipeline import Pipeline
+from ...fibo_model.sampling.pipeline import Pipeline
 from .adapters import BYPASS
 from .clip import tokenizer_of
 from .model import Fibo
@@ -58,11 +58,11 @@ def plain_pipeline(model: Any, clip: Any, vae: Any) -> Pipeline:
     with torch.inference_mode():
         management.unload_all_models()
     return Pipeline(
-        build(Transformer, model.model.config, _weights(model, PREFIX)),
-        tokenizer,
-        build(TextEncoder, clip.tokenizer.config, _weights(clip.patcher)),
-        build(Vae, *vae_weights(Stored(Path("The VAE input"), _weights(vae.patcher), {}))),
-        model.load_device,
-        torch.float32 if dtype == torch.float16 else dtype,  # gradients would underflow in float16
-        model.model.defaults,
+        transformer=build(Transformer, model.model.config, _weights(model, PREFIX)),
+        tokenizer=tokenizer,
+        encoder=build(TextEncoder, clip.tokenizer.config, _weights(clip.patcher)),
+        vae=build(Vae, *vae_weights(Stored(Path("The VAE input"), _weights(vae.patcher), {}))),
+        device=model.load_device,
+        dtype=torch.float32 if dtype == torch.float16 else dtype,  # gradients would underflow in float16
+        defaults=model.model.defaults,
     )

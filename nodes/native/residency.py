@@ -14,7 +14,7 @@ UNLIMITED = 1e32  # core's own value for it
 @cache
 def with_offloaded_modulation(base: Any) -> type:
     """For a patcher that loads weights up front. Dynamic VRAM has `Fibo.get_dynamic_vram__units` instead."""
-    partial_loader: Any = internals.without_layers(base, lambda model: set(model.once_layers().values()))
+    partial_loader: Any = internals.without_layers(base, lambda model: set(model.per_run_layers().values()))
 
     class OffloadingPatcher(partial_loader):
         def model_size(self) -> int:
@@ -23,7 +23,7 @@ def with_offloaded_modulation(base: Any) -> type:
         def load(
             self, device_to: Any = None, lowvram_model_memory: float = 0, *, full_load: bool = False, **more: Any
         ) -> None:
-            for name, layer in self.model.once_layers().items():
+            for name, layer in self.model.per_run_layers().items():
                 self.leave_in_ram(name, layer)
             # A full load would end by moving every layer.
             super().load(device_to, lowvram_model_memory=UNLIMITED if full_load else lowvram_model_memory, **more)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ...fibo_model.checkpoint.scheduler import SchedulerConfig
-from ...fibo_model.schedule import shift_for, shifted
+from ...fibo_model.sampling.schedule import shift_for, shifted
 
 BASE_TOKENS = 64 * 64
 ENTRIES = 1_008_000  # the simple scheduler picks from a table, and this many hold k/N exactly for the usual step counts

@@ -14,11 +14,11 @@ from torch import Tensor
 
 from ...fibo_model.checkpoint.components import build, vae_weights
 from ...fibo_model.checkpoint.files import whole_files
-from ...fibo_model.devices import require_finite
 from ...fibo_model.errors import FiboError
 from ...fibo_model.networks.memory import decode_bytes, encode_bytes
 from ...fibo_model.networks.tiling import OVERLAP, TILE, tiled
 from ...fibo_model.networks.vae import CHANNELS, SCALE, Vae
+from ...fibo_model.sampling.placement import require_finite
 from .host import ComfyHost
 from .internals import set_fast_disk
 from .weights import is_dynamic, patcher_class, read

@@ -28,7 +28,7 @@ def read(path: Path, dynamic: bool) -> Stored:
     return stored
 
 
-def storable(tensors: Tensors, wanted: torch.dtype) -> tuple[torch.dtype, Tensors]:
+def in_storage_dtype(tensors: Tensors, wanted: torch.dtype) -> tuple[torch.dtype, Tensors]:
     """Weights in the wanted dtype, if that is smaller than the file's. Any other conversion would only copy them."""
     quantized = quantized_layers(tensors)
     plain = {name: t for name, t in tensors.items() if name.rpartition(".")[0] not in quantized}
@@ -45,7 +45,7 @@ def compute_dtype(device: torch.device, wanted: torch.dtype) -> torch.dtype:
     A CPU computes in float32 unless a flag such as --bf16-unet asks otherwise.
     """
     if device.type == "cpu":
-        return wanted if wanted == torch.bfloat16 and wanted in cpu.NATIVE else torch.float32
+        return wanted if wanted == torch.bfloat16 and wanted in cpu.processor().native_dtypes else torch.float32
     narrow = wanted != torch.float32 and comfy.model_management.should_use_bf16(device)
     return torch.bfloat16 if narrow else torch.float32
 

@@ -20,7 +20,7 @@ _encoder_writers: WeakKeyDictionary[Any, Writer] = WeakKeyDictionary()  # indexi
 
 
 @dataclass(repr=False)
-class Managed:
+class ManagedWriter:
     """Brings the weights to their device for each caption."""
 
     writer: Writer
@@ -46,8 +46,8 @@ class LanguageModel(nn.Module):
 
 
 def load_language_model(folder: Path, messages: str) -> Writer:
-    from ...fibo_model.expand.chat import ChatWriter
-    from ...fibo_model.expand.local import working_bytes
+    from ...fibo_model.expand.local.chat import ChatWriter
+    from ...fibo_model.expand.local.writer import working_bytes
 
     device = management.get_torch_device()
     dtype = compute_dtype(device, management.text_encoder_dtype(device))
@@ -56,19 +56,21 @@ def load_language_model(folder: Path, messages: str) -> Writer:
     patcher = comfy.model_patcher.ModelPatcher(
         LanguageModel(writer.model), device, management.text_encoder_offload_device()
     )
-    return Managed(writer, patcher, working_bytes(writer.config, dtype))
+    return ManagedWriter(writer, patcher, working_bytes(writer.config, dtype))
 
 
 def as_writer(source: Any) -> Writer:
     """What arrives at a `vlm` socket: a writer, or FIBO's CLIP."""
     if hasattr(source, "write"):
         return source
-    from ...fibo_model.expand.encoder import EncoderWriter
-    from ...fibo_model.expand.local import working_bytes
+    from ...fibo_model.expand.local.encoder import EncoderWriter
+    from ...fibo_model.expand.local.writer import working_bytes
 
     tokenizer, encoder = tokenizer_of(source), source.cond_stage_model
     if source not in _encoder_writers:
         moves = source.patcher.is_dynamic()
         writer = EncoderWriter(encoder, tokenizer, source.patcher.load_device, encoder.compute, graphs=not moves)
-        _encoder_writers[source] = Managed(writer, source.patcher, working_bytes(encoder.model.config, encoder.compute))
+        _encoder_writers[source] = ManagedWriter(
+            writer, source.patcher, working_bytes(encoder.model.config, encoder.compute)
+        )
     return _encoder_writers[source]

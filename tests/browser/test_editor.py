@@ -7,13 +7,13 @@ from playwright.sync_api import expect
 from fibo_model.caption import Caption, tidy, with_scores
 from fibo_model.caption.schema import SceneObject
 from fibo_model.demo.judge import read_scene
-from fibo_model.demo.scenes import Scene, Thing
+from fibo_model.demo.scenes import Figure, Scene
 from fibo_model.demo.wording import describe
 
 expect.set_options(timeout=20_000)
 
-STAR = Thing("star", "yellow", "top-right")
-CAPTION = describe(Scene((Thing("circle", "red", "center-left", "large"), STAR), "navy"))
+STAR = Figure("star", "yellow", "top-right")
+CAPTION = describe(Scene((Figure("circle", "red", "center-left", "large"), STAR), "navy"))
 
 
 def marker(artist, index=0):
@@ -45,7 +45,7 @@ def test_drag_recolour_render_compare_go_back_and_reload(artist):
     artist.field("Shape and color").fill("green circle")
     run = artist.queue()
     image = artist.server.pictures(next(output for output in run["outputs"].values() if "images" in output))[0]
-    assert set(read_scene(image).things) == {Thing("circle", "green", "bottom-center", "large"), STAR}
+    assert set(read_scene(image).things) == {Figure("circle", "green", "bottom-center", "large"), STAR}
     assert "FiboLoader" in cached(run)
 
     thumbs = artist.editor.locator(".fe-thumb")
@@ -157,7 +157,7 @@ def test_downstream_edits_conflicts_and_detaching(artist):
     assert cached(artist.queue()) >= {"PrimitiveStringMultiline", "FiboLoader"}
 
     artist.set_upstream(CAPTION | {"context": "new upstream"})
-    assert Thing("circle", "red", "center", "large") in read_scene(artist.render()).things
+    assert Figure("circle", "red", "center", "large") in read_scene(artist.render()).things
     expect(artist.field("Context")).to_have_value("new upstream")
     assert cached(artist.queue()) >= {"PrimitiveStringMultiline", "FiboCaptionEditor", "KSampler"}
 

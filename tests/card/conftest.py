@@ -4,8 +4,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from fibo_model import devices
 from fibo_model.networks.transformer import rope
+from fibo_model.sampling import placement
 from support import server
 from support.card.memory import GIB, Card
 from support.card.miniature import write_miniature
@@ -20,7 +20,7 @@ def miniature(tmp_path_factory):
 @pytest.fixture
 def card(monkeypatch):
     """`with card(16):` puts a simulated card of 16 GiB into this process."""
-    monkeypatch.setattr(devices, "GIB", GIB)
+    monkeypatch.setattr(placement, "GIB", GIB)
 
     @contextmanager
     def installed(gib=1024, capability=8):

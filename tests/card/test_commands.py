@@ -7,8 +7,8 @@ import pytest
 import torch
 from PIL import Image
 
-from fibo_model.expand.graphs import _captured
-from fibo_model.pipeline import Pipeline, Sampling
+from fibo_model.expand.local.graphs import _captured
+from fibo_model.sampling.pipeline import Pipeline, Sampling
 from support.card import miniature as small
 from support.card.memory import GIB
 from support.graphs import WIRE

@@ -8,11 +8,11 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from fibo_model.errors import FiboError
-from fibo_model.pipeline import Pipeline
+from fibo_model.sampling.pipeline import Pipeline
 from fibo_model.training.config import DatasetSettings, TrainConfig
 from fibo_model.training.dataset import read_dataset
 from fibo_model.training.loop import Cancelled, Monitor, train
-from fibo_model.training.vram import Needs
+from fibo_model.training.vram import VramEstimate
 from support.card.memory import GIB
 from support.card.miniature import CAPTION, CAPTION_TOKENS, SIZE
 from support.data import mixed_pairs, write_dataset
@@ -59,7 +59,7 @@ def test_the_least_card_that_is_accepted_is_enough(card, miniature, dataset, tmp
     config = TrainConfig(**RANK_32 | settings, steps=2, size=SIZE)
     pipeline = Pipeline.load(miniature, torch.bfloat16, torch.device("cuda", 0))
     with card():
-        needed = Needs(pipeline, text_tokens=CAPTION_TOKENS, images=1).total_bytes(config) / GIB
+        needed = VramEstimate(pipeline, text_tokens=CAPTION_TOKENS, images=1).total_bytes(config) / GIB
     with card(needed + 0.01) as simulated:
         train(pipeline, dataset, config, tmp_path)
     print(f"{settings}: said {needed:.1f}, took {simulated.peak / GIB:.1f}")

@@ -176,7 +176,7 @@ def test_a_file_is_writable_unless_the_patcher_is_dynamic(folder, monkeypatch):
 
 def test_weights_are_not_copied_for_float16():
     tensors = {"a.weight": torch.ones(2, 2, dtype=torch.bfloat16)}
-    dtype, kept = native("weights").storable(tensors, torch.float16)
+    dtype, kept = native("weights").in_storage_dtype(tensors, torch.float16)
     assert dtype == torch.bfloat16 and kept["a.weight"] is tensors["a.weight"]
 
 

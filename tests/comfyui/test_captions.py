@@ -6,11 +6,12 @@ import pytest
 
 from fibo_model.caption import to_wire, with_scores
 from fibo_model.demo.judge import read_scene
-from fibo_model.demo.scenes import Scene, Thing
+from fibo_model.demo.scenes import Figure, Scene
 from fibo_model.demo.wording import describe
+from support.captions import LIGHTHOUSE
 from support.server import Graph, RunFailed
 
-CAPTION = describe(Scene((Thing("circle", "red", "center"),), "white"))
+CAPTION = describe(Scene((Figure("circle", "red", "center"),), "white"))
 
 
 def drawn(g, caption):
@@ -105,3 +106,16 @@ def test_the_token_count_is_the_encoders(comfy):
 def test_routes_refuse_bad_input(comfy, route, body, message):
     with pytest.raises(RunFailed, match=message):
         comfy.request(f"/fibo/{route}", body)
+
+
+def test_removing_an_object_is_one_change_everywhere(comfy):
+    caption = json.loads(LIGHTHOUSE)
+    pair = {"before": LIGHTHOUSE, "after": json.dumps(caption | {"objects": caption["objects"][1:]})}
+    graph = Graph()
+    image = graph.EmptyImage(width=64, height=64, batch_size=1, color=0)[0]
+    listed = graph.FiboCaptionDiff(**pair)
+    mapped = graph.FiboChangeMap(before=image, after=image, **{f"caption_{when}": text for when, text in pair.items()})
+    outputs = comfy.run(graph)
+    lines = [*outputs[listed]["text"][0].splitlines(), *outputs[mapped]["text"][0].splitlines()[1:]]
+    compared = [change["name"] for change in comfy.request("/fibo/diff", pair)]
+    assert [line.split(":")[0] for line in lines] + compared == ["objects[0]"] * 3

@@ -106,3 +106,15 @@ def test_a_captioned_folder_feeds_the_dataset(comfy, comfy_endpoint):
     Image.new("RGB", (80, 60)).save(comfy.path("input", "uncaptioned", "c.jpg"))
     outputs = comfy.run(graph)
     assert "written: 1. Already there: 2" in outputs[folder]["text"][0] and "Usable: 3" in outputs[dataset]["text"][0]
+
+
+@pytest.mark.parametrize("key", ["v1.2", "a, b", "x[0]"])
+def test_a_lock_on_an_unusual_key_reaches_refine(comfy, comfy_endpoint, key):
+    comfy_endpoint.script = [streamed(EXAMPLE | {key: "changed", "style_medium": "oil"})]
+    graph = Graph()
+    editor = graph.FiboCaptionEditor(
+        state=json.dumps({"fibo_editor": 1, "caption": EXAMPLE | {key: "mine"}, "locks": [key]})
+    )
+    vlm = graph.FiboVLMLoader(model="endpoint: mine")[0]
+    refined = graph.FiboRefine(vlm=vlm, caption=editor[0], locks=editor[1], instruction="in oils")
+    assert text_of(comfy, graph, refined[1]) == ['style_medium: "photograph" → "oil"']

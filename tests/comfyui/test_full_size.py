@@ -13,7 +13,8 @@ import torch
 
 from fibo_model.caption import read_to_generate, to_wire
 from fibo_model.networks.vae import normalize
-from fibo_model.pipeline import Pipeline
+from fibo_model.sampling.pipeline import Pipeline
+from support.captions import LIGHTHOUSE
 from support.full_size import write_random_model
 from support.oracle import SameKernels, velocity
 from support.server import Graph, comfyui
@@ -21,14 +22,14 @@ from support.tiny import relative_error
 
 
 @torch.no_grad()
-def test_a_real_caption_through_the_full_size_model(request, comfyui_root, samples, tmp_path):
+def test_a_real_caption_through_the_full_size_model(request, comfyui_root, tmp_path):
     from diffusers import BriaFiboTransformer2DModel
     from transformers import AutoModel, AutoTokenizer
 
     folder = Path(request.config.getoption("--full-size") or pytest.skip("opt-in: give --full-size DIR")).resolve()
     if not folder.exists():
         write_random_model(folder)
-    caption = (samples / "captions" / "zebra.json").read_text(encoding="utf-8")
+    caption = LIGHTHOUSE
     noise, sigma = torch.randn(1, 48, 16, 16, generator=torch.Generator().manual_seed(7)), torch.ones(1)
 
     (tmp_path / "models" / "fibo").mkdir(parents=True)
@@ -40,14 +41,14 @@ def test_a_real_caption_through_the_full_size_model(request, comfyui_root, sampl
         sampled = g.sampler(loader[0], text[0], text[1], g.empty(256, 256), steps=1, cfg=1)
         latent = g.SaveLatent(samples=sampled, filename_prefix="step")
         saved = g.FiboSaveImage(
-            images=g.VAEDecode(samples=sampled, vae=loader[2])[0], caption=text[2], filename_prefix="zebra"
+            images=g.VAEDecode(samples=sampled, vae=loader[2])[0], caption=text[2], filename_prefix="lighthouse"
         )
         outputs = server.run(g, timeout=3600)
         [image], in_comfyui = (
             server.pictures(outputs[saved]),
             noise - normalize(server.latent(outputs[latent])[:, :, 0]),
         )
-        print(shutil.copy(server.file(outputs[saved]["images"][0]), folder.with_name("zebra.png")))
+        print(shutil.copy(server.file(outputs[saved]["images"][0]), folder.with_name("lighthouse.png")))
     assert outputs[text]["text"] == ["787 of 3,000 tokens"]
     assert image.size == (256, 256) and np.asarray(image).std() > 5
 

@@ -49,4 +49,4 @@ def test_repetitive_captions_are_compared_in_passing(comfy):
     before, after = (json.dumps({str(i): words for i in range(300)}) for words in ("a b " * 150, "b a a " * 100))
     image = g.EmptyImage(width=64, height=64, batch_size=1, color=0)[0]
     mapped = g.FiboChangeMap(before=image, after=image, caption_before=before, caption_after=after)
-    assert comfy.run(g)[mapped]["text"][0].count("rewritten") == 300
+    assert comfy.run(g)[mapped]["text"][0].count("… → b a a") == 300

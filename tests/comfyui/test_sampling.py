@@ -13,6 +13,7 @@ from fibo_model.caption.wire import PHOTO_NEGATIVE
 from fibo_model.checkpoint.convert import convert
 from support.graphs import WIRE, TextToImage
 from support.hub import files_of
+from support.oracle import with_skip_layer_guidance, with_zeroed_negative
 from support.server import Graph, RunFailed
 from support.tiny import CAPTION, SCHEDULERS, psnr, reference, tiny_pipeline
 
@@ -83,7 +84,7 @@ def test_clip_text_encode_with_a_linked_string(comfy, expected):
     assert psnr(comfy.images(g, g.draw(positive=positive, negative=negative))[0], expected) > 50
 
 
-def test_zero_out_and_combine(comfy, expected):
+def test_zero_out_and_combine(comfy, oracle, expected):
     g = TextToImage()
     other = g.FiboTextEncode(clip=g.clip, caption="a much shorter one")[0]
     nodes = [
@@ -96,7 +97,7 @@ def test_zero_out_and_combine(comfy, expected):
     outputs = comfy.run(g)
     twice, zeroed, combined, halfway = (comfy.pictures(outputs[node])[0] for node in nodes)
     assert psnr(twice, expected) > 50
-    assert 5 < psnr(zeroed, expected) < 40
+    assert psnr(zeroed, reference(with_zeroed_negative(oracle), WIRE, negative=WIRE)[0]) > 50 > psnr(zeroed, expected)
     assert psnr(combined, halfway) > 50
 
 
@@ -113,11 +114,12 @@ def test_easycache(comfy, oracle):
     assert re.search(r"EasyCache - skipped [1-9]", comfy.log)
 
 
-def test_skip_layer_guidance(comfy, expected):
+def test_skip_layer_guidance(comfy, oracle, expected):
     g = TextToImage()
     layers = {"double_layers": "1", "single_layers": "0", "start_percent": 0, "end_percent": 1, "rescaling_scale": 0}
     node = g.draw(g.SkipLayerGuidanceDiT(model=g.model, scale=1, **layers)[0])
-    assert 5 < psnr(comfy.images(g, node)[0], expected) < 40
+    [image], theirs = comfy.images(g, node), with_skip_layer_guidance(oracle, dual=1, single=0, scale=1)
+    assert psnr(image, reference(theirs, WIRE)[0]) > 50 > psnr(image, expected)
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler on the CPU")
@@ -125,6 +127,8 @@ def test_torch_compile(comfy, shallow):
     g = TextToImage("shallow")
     node = g.draw(g.TorchCompileModel(model=g.model, backend="inductor")[0], cfg=1)
     assert psnr(comfy.images(g, node)[0], reference(shallow[0], WIRE, cfg=1)[0]) > 50
+    assert "runs uncompiled" not in comfy.log
+    assert any((comfy.base / "inductor").rglob("*.cpp"))  # kernels were generated
 
 
 def test_merge_save_and_load_each_part_as_a_single_file(comfy, oracle):
@@ -193,9 +197,9 @@ def test_the_encode_node_refuses(comfy, caption, message):
 
 def test_a_linked_name_cannot_leave_the_model_folders(comfy, folder):
     g = Graph()
-    name = g.CustomCombo(choice=str(folder))[0]
+    name = g.ComfySwitchNode(switch=True, on_true=str(folder), on_false="demo")[0]  # its output fits any input
     g.PreviewAny(source=g.FiboLoader(model=name)[0])
-    with pytest.raises(RunFailed, match=r"is not one of|return_type_mismatch"):
+    with pytest.raises(RunFailed, match=r"is not one of .*demo"):
         comfy.run(g)
 
 

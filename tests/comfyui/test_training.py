@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 from fibo_model.checkpoint.lora import TRANSFORMER, lora_updates, merge_updates, read_lora
 from fibo_model.demo.scenes import draw
 from fibo_model.demo.wording import describe
-from fibo_model.images import to_tensor
-from fibo_model.pipeline import Pipeline
+from fibo_model.files.pixels import to_tensor
+from fibo_model.sampling.pipeline import Pipeline
 from fibo_model.training.batches import Batch
 from fibo_model.training.objectives import pair_gap
 from support.data import mixed_pairs, scenes, write_dataset
@@ -93,15 +93,15 @@ def test_dpo_lifts_held_out_preference_accuracy(comfy, dynamic):
     g.train(f"dpo-{dynamic}", stage="dpo", steps=80, learning_rate=3e-4, dynamic_beta=dynamic)
     comfy.run(g)
 
-    base, tuned, preferred = Pipeline.load("demo", torch.float32), Pipeline.load("demo", torch.float32), []
+    base, uses_tags, preferred = Pipeline.load("demo", torch.float32), Pipeline.load("demo", torch.float32), []
     lora = read_lora(comfy.path("output", "loras", f"dpo-{dynamic}", "dpo.safetensors"))
-    merge_updates(tuned.transformer, lora_updates(lora, tuned.transformer, TRANSFORMER), strength=1)
+    merge_updates(uses_tags.transformer, lora_updates(lora, uses_tags.transformer, TRANSFORMER), strength=1)
     torch.manual_seed(0)
     for caption, *images in map(pair, scenes(50, "held out")):
         chosen, rejected = (base.encode_images(to_tensor(image)[None]).expand(4, -1, -1, -1) for image in images)
         states = base.encode_text(json.dumps(caption, separators=(",", ":")))[None]
         batch = Batch([], chosen, rejected, torch.randn(chosen.shape), torch.tensor([0.2, 0.4, 0.6, 0.8]), states, [])
-        preferred.append(pair_gap(tuned.transformer, batch).mean() < pair_gap(base.transformer, batch).mean())
+        preferred.append(pair_gap(uses_tags.transformer, batch).mean() < pair_gap(base.transformer, batch).mean())
     print(f"held-out pairs whose chosen image has the higher implicit reward: {np.mean(preferred):.0%}")
     assert np.mean(preferred) > 0.8
 

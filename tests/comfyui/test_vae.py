@@ -6,12 +6,12 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
-from fibo_model.demo.scenes import Scene, Thing, draw
-from fibo_model.images import to_tensor
+from fibo_model.demo.scenes import Figure, Scene, draw
+from fibo_model.files.pixels import to_tensor
 from support.server import Graph, RunFailed
 from support.tiny import lively, psnr, relative_error, wan_names, wan_vae
 
-SCENES = [Scene((Thing("star", "red", "center"),), "navy"), Scene((Thing("ring", "blue", "top-left"),), "white")]
+SCENES = [Scene((Figure("star", "red", "center"),), "navy"), Scene((Figure("ring", "blue", "top-left"),), "white")]
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_the_stock_loaders_wan_vae_and_ours_agree_at_full_size(comfy):
 
 def test_image_to_image_follows_diffusers_schedule(comfy, g, oracle):
     from fibo_model.networks.vae import normalize
-    from fibo_model.schedule import shift_for
+    from fibo_model.sampling.schedule import shift_for
     from support.oracle import velocity
 
     loader = g.FiboLoader(model="tiny")

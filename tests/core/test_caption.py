@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from fibo_model.caption import (
     Caption,
     check_length,
-    decode,
     default_negative,
     encoder_text,
     notes,
@@ -21,7 +20,8 @@ from fibo_model.caption import (
     with_scores,
 )
 from fibo_model.errors import FiboError
-from support.captions import captions
+from fibo_model.files.text import decode
+from support.captions import LIGHTHOUSE, POSTER, captions
 
 MESSY = {
     "mood": "calm",
@@ -146,11 +146,11 @@ def test_too_long_names_the_longest_fields():
     check_length("x" * 3000, len)
 
 
-def test_brias_captions_are_complete_by_the_schema(samples):
-    for path in (samples / "captions").glob("*.json"):
-        caption = read_caption(path.read_text(encoding="utf-8"))
-        Caption.model_validate({"text_render": []} | with_scores(caption))
-        assert notes(caption) == []
+@pytest.mark.parametrize("text", [LIGHTHOUSE, POSTER], ids=["lighthouse", "poster"])
+def test_a_full_caption_is_complete_by_the_schema(text):
+    Caption.model_validate(with_scores(caption := read_caption(text)))
+    assert notes(caption) == []
+    assert to_wire(caption) == json.dumps(json.loads(text), separators=(",", ":"))
 
 
 @given(captions, st.booleans())

@@ -7,6 +7,7 @@ import huggingface_hub as hub
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from transformers import PreTrainedTokenizerFast
 
 from fibo_model.caption import read_caption, to_wire
 from fibo_model.checkpoint.components import build, encoder_weights, transformer_weights, vae_weights
@@ -14,9 +15,10 @@ from fibo_model.checkpoint.files import read_metadata, read_stored
 from fibo_model.checkpoint.tokenizer import SMOLLM3_REPOSITORY, find_tokenizer
 from fibo_model.cli.comfyui import find_comfyui
 from fibo_model.errors import FiboError
+from fibo_model.files.atomic import atomic
 from fibo_model.networks.text_encoder import CaptionTokenizer, TextEncoder
-from fibo_model.pipeline import Pipeline
-from fibo_model.storage import atomic
+from fibo_model.sampling.pipeline import Pipeline
+from support.captions import POSTER
 from support.tiny import lively, random_lora, relative_error
 
 
@@ -104,9 +106,11 @@ def smollm3():
     return tokenizer, json.loads(config.read_text())
 
 
-def test_the_real_tokenizer_gives_the_samples_known_length(smollm3, samples):
-    tokenizer = CaptionTokenizer(smollm3[0].read_text(encoding="utf-8"), 128000)
-    assert len(tokenizer(to_wire(read_caption((samples / "captions" / "zebra.json").read_text())))) == 787
+def test_the_real_tokenizer_gives_the_ids_that_transformers_does(smollm3):
+    wire = to_wire(read_caption(POSTER))
+    theirs = PreTrainedTokenizerFast(tokenizer_file=str(smollm3[0]))(wire).input_ids
+    assert CaptionTokenizer(smollm3[0].read_text(encoding="utf-8"), 128000)(wire) == theirs
+    assert len(theirs) > 600
 
 
 def test_a_bare_smollm3_file_finds_its_sizes_and_tokenizer(smollm3, tmp_path, monkeypatch):

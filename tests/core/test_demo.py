@@ -1,6 +1,7 @@
 """The bundled model, judged from its pixels."""
 
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import replace
 from random import Random
 
@@ -9,10 +10,11 @@ from PIL import Image
 
 from fibo_model.checkpoint.folder import DEMO_FOLDER
 from fibo_model.demo.judge import marks, read_scene
-from fibo_model.demo.reproduce import Recipe, reproduce
-from fibo_model.demo.scenes import BACKGROUNDS, COLORS, LIGHTS, LOCATIONS, RADII, SHAPES, Thing, draw
-from fibo_model.demo.wording import Teller, describe
-from fibo_model.pipeline import Pipeline, Sampling
+from fibo_model.demo.recipe import Recipe, reproduce
+from fibo_model.demo.scenes import BACKGROUNDS, COLORS, LIGHTS, LOCATIONS, RADII, SHAPES, Figure, draw
+from fibo_model.demo.wording import CaptionSampler, describe
+from fibo_model.sampling.pipeline import Pipeline, Sampling
+from fibo_model.training.loop import Monitor
 from support.data import scenes
 
 JUDGED = ("color", "shape", "location", "background")
@@ -74,9 +76,9 @@ def test_an_edit_leaves_the_other_objects_right(render, unseen):
 
 
 def test_partial_captions_and_varied_wording(render):
-    teller = Teller(Random("unseen wording"))
-    told = [teller.tell(teller.scene()) for _ in range(100)]
-    shares = accuracy([(t.scene, render(t.caption, seed)) for seed, t in enumerate(told)])
+    sampler = CaptionSampler(Random("unseen wording"))
+    captioned = [sampler.caption(sampler.scene()) for _ in range(100)]
+    shares = accuracy([(t.scene, render(t.caption, seed)) for seed, t in enumerate(captioned)])
     assert min(shares["color"], shares["shape"], shares["location"]) >= 0.9
 
 
@@ -90,7 +92,7 @@ def test_the_command_needs_no_other_setting(fibo, tmp_path):
         tmp_path / "a.png",
     )
     seen = read_scene(Image.open(tmp_path / "a.png"))
-    assert (seen.things, seen.background) == ((Thing("square", "green", "top-left"),), "white")
+    assert (seen.things, seen.background) == ((Figure("square", "green", "top-left"),), "white")
     assert "not FIBO" in result.err
     assert sum(path.stat().st_size for path in DEMO_FOLDER.rglob("*")) < 25e6
 
@@ -98,11 +100,17 @@ def test_the_command_needs_no_other_setting(fibo, tmp_path):
 def test_the_sheet(fibo, tmp_path):
     assert fibo("demo", "--out", tmp_path / "sheet.png").status == 0
     first = Image.open(tmp_path / "sheet.png").crop((12, 54, 268, 310))
-    assert Thing("circle", "red", "center-left", "large") in read_scene(first).things
+    assert Figure("circle", "red", "center-left", "large") in read_scene(first).things
 
 
 def test_the_recipe_gives_a_model_of_the_bundled_shape(tmp_path):
-    made = Pipeline.load(reproduce(tmp_path, Recipe(vae_steps=3, encoder_steps=2, scenes=3, steps=2, tuning_steps=1)))
+    made = Pipeline.load(
+        reproduce(
+            tmp_path,
+            Recipe(vae_steps=3, encoder_steps=2, scenes=3, steps=2, tuning_steps=1),
+            lambda: nullcontext(Monitor()),
+        )
+    )
     bundled = Pipeline.load("demo")
     for part in ("transformer", "encoder", "vae"):
         assert getattr(made, part).config == getattr(bundled, part).config

@@ -5,7 +5,7 @@ from huggingface_hub import constants, file_download
 
 from fibo_model.checkpoint.download import download
 from fibo_model.errors import FiboError
-from fibo_model.pipeline import Pipeline
+from fibo_model.sampling.pipeline import Pipeline
 from support.hub import files_of, hub
 
 

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fibo_model.caption import edit_caption
-from fibo_model.editing import edit_size, read_mask, sized_references
 from fibo_model.errors import FiboError
+from fibo_model.sampling.references import read_mask, sized_references
+from fibo_model.sampling.sizes import edit_size
 from support.edits import INSTRUCTION, MASK, PHOTO_WIRE, PICTURES, WIRE, edited
 from support.tiny import psnr
 

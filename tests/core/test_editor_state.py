@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from fibo_model.caption import tidy, to_wire
 from fibo_model.caption.changes import diff
-from fibo_model.caption.editor import State, outcome, rebase, run_editor, settle, with_caption
+from fibo_model.caption.editor_state import State, effective_caption, locked_paths
 from fibo_model.caption.paths import known_paths, with_value
+from fibo_model.caption.rebase import rebase, resolve_conflict, run_editor, with_caption
 from fibo_model.errors import FiboError
 from support.captions import captions
 
@@ -88,7 +89,9 @@ def test_a_moved_or_gone_object_is_a_conflict_that_is_kept(objects, candidate):
     back, healed = over(shown, BASE)
     assert (back["objects"], healed.conflicts) == ([ZEBRA | {"location": "right"}, HYDRANT], [])
     if objects:
-        assert outcome(settle(shown, 0))[0]["objects"][candidate] == objects[candidate] | {"location": "right"}
+        assert effective_caption(resolve_conflict(shown, 0))["objects"][candidate] == objects[candidate] | {
+            "location": "right"
+        }
 
 
 def test_reordering_adding_muting_removing_and_locks():
@@ -101,7 +104,7 @@ def test_reordering_adding_muting_removing_and_locks():
         state, BASE | {"objects": [ZEBRA, HYDRANT, CAT, {"description": "a bin"}, {"description": "new"}]}
     )
     assert [thing["description"] for thing in result["objects"]] == ["a cat", "a zebra", "new", "mine"]
-    assert outcome(shown)[1] == ["lighting.direction", "objects[1].location"]
+    assert locked_paths(shown) == ["lighting.direction", "objects[1].location"]
 
 
 def test_retyping_the_json_keeps_each_objects_marks():
@@ -124,7 +127,10 @@ def test_format_1_opens_whole():
       "conflicts": [{"list": "objects", "before": {"description": "c"}, "after": null, "candidate": 0,
                      "item": {"origin": 2, "muted": false, "locks": []}}]}"""
     text, shown = run_editor(saved, json.dumps({"objects": [{"description": name} for name in "abc"]}))
-    assert (text, outcome(shown)[1]) == ('{"objects":[{"description":"b","pose":"p"}]}', ["context", "objects[0].pose"])
+    assert (text, locked_paths(shown)) == (
+        '{"objects":[{"description":"b","pose":"p"}]}',
+        ["context", "objects[0].pose"],
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,23 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fibo_model.caption import read_caption, tidy, to_wire
-from fibo_model.caption.changes import diff, same, take_from
+from fibo_model.caption.changes import diff, same
 from fibo_model.caption.files import load_captions, to_readable
-from fibo_model.caption.paths import get_attribute, known_paths, parse_path, set_attribute, value_at, with_value
-from fibo_model.caption.schema import format_path
+from fibo_model.caption.paths import (
+    get_attribute,
+    known_paths,
+    parse_path,
+    set_attribute,
+    take_from,
+    value_at,
+    with_value,
+)
+from fibo_model.caption.schema import LISTS, format_path
 from fibo_model.caption.sweep import sweep
 from fibo_model.errors import FiboError
-from fibo_model.images import save_png
+from fibo_model.files.png import save_png
 from support.captions import captions
+from support.server import ROOT
 
 CAPTION = {"objects": [{"description": "a zebra", "location": "left"}], "lighting": {"direction": "top"}, "mine": "x"}
 
@@ -24,9 +33,19 @@ CAPTION = {"objects": [{"description": "a zebra", "location": "left"}], "lightin
 def test_applying_a_diff_gives_the_other_caption(a, b):
     changed = tidy(a)
     for change in diff(a, b):
-        changed = with_value(changed, change.path, change.after)
+        name, *index = change.path
+        if name in LISTS and len(index) == 1:  # an item was added or removed
+            changed[name] = items = [*changed.get(name, [])]
+            items[index[0] : index[0] + (change.before is not None)] = [change.after] * (change.after is not None)
+        else:
+            changed = with_value(changed, change.path, change.after)
     assert same(changed, b)
     assert (diff(a, b) == []) == same(a, b)
+
+
+@pytest.mark.parametrize("case", json.loads((ROOT / "tests" / "web" / "equality.json").read_bytes()))
+def test_values_compare_as_in_the_browser(case):
+    assert same(case["a"], case["b"]) == same(case["b"], case["a"]) == case["same"]
 
 
 @given(captions, st.data())

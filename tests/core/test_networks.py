@@ -9,7 +9,7 @@ from fibo_model.checkpoint.files import read_stored
 from fibo_model.networks.tiling import tiled
 from fibo_model.networks.transformer import Transformer, TransformerConfig
 from fibo_model.networks.vae import Vae, denormalize, normalize
-from fibo_model.pipeline import Pipeline
+from fibo_model.sampling.pipeline import Pipeline
 from support.oracle import velocity
 from support.tiny import relative_error, wan_names
 

@@ -9,19 +9,19 @@ from safetensors.torch import load_file
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from fibo_model.checkpoint.convert import robust_layers
+from fibo_model.checkpoint.convert import quantizable_layers
 from fibo_model.checkpoint.quantized import eight_bits, quantized_layers
 from fibo_model.errors import FiboError
 from fibo_model.networks import cpu
 from fibo_model.networks.compiling import CompiledBlocks
 from fibo_model.networks.transformer import Transformer, TransformerConfig
-from fibo_model.pipeline import Pipeline, Sampling
+from fibo_model.sampling.pipeline import Pipeline, Sampling
 from support.tiny import CAPTION, psnr, relative_error
 
 SMALL = Sampling(64, 48, 2, 3.0)
 
 
-@pytest.mark.skipif(not cpu.NATIVE, reason="this PyTorch has no oneDNN")
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN")
 @pytest.mark.parametrize(("dtype", "bound"), [(torch.float32, 1e-5), (torch.bfloat16, 4e-3)])
 def test_cpu_attention_with_sharp_scores(dtype, bound):
     torch.manual_seed(0)
@@ -36,7 +36,7 @@ def test_without_a_compiler_blocks_run_as_they_are(folder, monkeypatch, caplog):
 
     pipeline = Pipeline.load(folder)
     expected, pipeline.compile = pipeline.generate(CAPTION, SMALL), True
-    monkeypatch.setattr("fibo_model.pipeline.compiled_blocks", lambda: CompiledBlocks(missing))
+    monkeypatch.setattr("fibo_model.sampling.pipeline.compiled_blocks", lambda: CompiledBlocks(missing))
     assert psnr(pipeline.generate(CAPTION, SMALL), expected) > 100
     assert caplog.text.count("runs uncompiled") == 1
 
@@ -87,9 +87,9 @@ def test_what_stays_on_the_gpu_at_full_size():
     with torch.device("meta"):
         network = Transformer(TransformerConfig())
     resident = sum(p.numel() for p in network.step_parameters())
-    quantized = sum(network.get_submodule(name).weight.numel() for name in robust_layers(network.state_dict()))
+    quantized = sum(network.get_submodule(name).weight.numel() for name in quantizable_layers(network.state_dict()))
     assert 2 * resident < 13e9 and 2 * resident - quantized < 7e9
-    assert not set(robust_layers(network.state_dict())) & {*network.once_layers(), "proj_out", "x_embedder"}
+    assert not set(quantizable_layers(network.state_dict())) & {*network.per_run_layers(), "proj_out", "x_embedder"}
 
 
 def test_convert_quantizes_blocks_and_leaves_the_rest(fibo, folder, oracle, tmp_path):
@@ -98,3 +98,13 @@ def test_convert_quantizes_blocks_and_leaves_the_rest(fibo, folder, oracle, tmp_
     for name, weight in oracle.transformer.state_dict().items():
         assert f"{name}_scale" in files[0] or torch.equal(files[0][name], weight)
     assert "needs --quantize" in fibo("convert", folder, "--activations", "--out", tmp_path).err
+
+
+def test_a_torch_without_the_private_kernels_gives_the_same_image(folder, monkeypatch):
+    pipeline = Pipeline.load(folder)
+    monkeypatch.setattr(cpu, "MIN_WORK", 0)
+    expected = pipeline.generate(CAPTION, SMALL)
+    monkeypatch.setattr(torch.ops, "mkldnn", object())
+    monkeypatch.setattr(cpu, "_processor", None)
+    assert psnr(pipeline.generate(CAPTION, SMALL), expected) > 60
+    assert cpu.processor() == cpu.Processor()

@@ -14,7 +14,7 @@ from fibo_model.errors import FiboError
 from fibo_model.evaluate.change_map import ChangeMap
 from fibo_model.evaluate.rates import Rate
 from fibo_model.evaluate.study import Study
-from fibo_model.images import save_png
+from fibo_model.files.png import save_png
 from support.data import scenes, write_dataset
 from support.endpoint import plain, streamed
 from support.scorers import dinov2

@@ -12,8 +12,8 @@ from llguidance.hf import from_tokenizer
 from fibo_model.caption import MAX_TOKENS, Caption, tidy, to_wire, with_scores
 from fibo_model.caption.paths import known_paths, set_attribute, value_at
 from fibo_model.caption.schema import SceneObject, format_path
-from fibo_model.expand.constraint import Constraint
-from fibo_model.expand.decoding import decode, pick
+from fibo_model.expand.local.constraint import Constraint
+from fibo_model.expand.local.decoding import decode, sample_token
 from fibo_model.expand.messages import DIALECTS, compact, style_first
 from fibo_model.expand.operations import UNCHANGED, write_caption
 from fibo_model.expand.request import Request
@@ -143,11 +143,11 @@ def test_a_refine_that_changes_nothing_says_so_and_keeps_a_partial_caption_parti
 
 def test_sampling_follows_top_k_and_top_p():
     logits, allowed = torch.tensor([0.5, 0.3, 0.15, 0.05, *[1e-9] * 30]).log(), torch.ones(34, dtype=torch.bool)
-    picks = [pick(logits, allowed, 1, DIALECTS["FIBO-vlm"], n / 950) for n in range(950)]
+    picks = [sample_token(logits, allowed, 1, DIALECTS["FIBO-vlm"], n / 950) for n in range(950)]
     assert [picks.count(token) for token in range(4)] == pytest.approx([500, 300, 150, 0], abs=1)
     allowed[0] = False
-    assert pick(logits, allowed, 0, DIALECTS["FIBO-vlm"], 0.99) == 1
-    assert pick(logits * torch.nan, allowed, 1, DIALECTS["FIBO-vlm"], 0.5) != 0
+    assert sample_token(logits, allowed, 0, DIALECTS["FIBO-vlm"], 0.99) == 1
+    assert sample_token(logits * torch.nan, allowed, 1, DIALECTS["FIBO-vlm"], 0.5) != 0
 
 
 INSTRUCTIONS = {"reworded_prompt": "Cover the meadow in snow.", "edit_instruction": "Let it snow."}

@@ -10,10 +10,10 @@ from PIL import Image
 
 from fibo_model.caption import Caption, read_caption, to_wire
 from fibo_model.cli.loading import load_writer
-from fibo_model.expand import chat, encoder
-from fibo_model.expand.kernels import cpu_product
-from fibo_model.expand.passes import RecurrentPasses
+from fibo_model.expand.local import chat, encoder
+from fibo_model.expand.local.passes import RecurrentPasses
 from fibo_model.expand.request import Request
+from fibo_model.networks.cpu import decoding_linear
 from fibo_model.training.config import DatasetSettings
 from fibo_model.training.dataset import read_dataset
 from support.endpoint import plain, streamed
@@ -54,13 +54,13 @@ def test_fibo_vlm_gets_its_messages_and_decodes_as_transformers_does(vlm_folder,
     greedy = replace(request_, temperature=0)
     ours = writer.write(greedy, lambda text: None)
     assert ours == plain_generate(writer, writer.model, writer.prompt(greedy), greedy)
-    monkeypatch.setattr(chat, "graphs_pay", lambda *_: True)
+    monkeypatch.setattr(chat, "can_use_cuda_graphs", lambda *_: True)
     assert writer.write(greedy, lambda text: None) == ours
 
 
 @pytest.mark.parametrize("fixed", [False, True])
 def test_passes_give_the_logits_of_one_whole_pass(vlm_folder, fixed, monkeypatch):
-    monkeypatch.setattr(chat, "graphs_pay", lambda *_: fixed)
+    monkeypatch.setattr(chat, "can_use_cuda_graphs", lambda *_: fixed)
     writer, request = opened(vlm_folder), Request("inspire", images=(PHOTO,))
     lively(writer.model.cpu(), 1).to(writer.device)  # so that a token's position matters
     tokens = torch.randint(1000, (1100,), generator=torch.Generator().manual_seed(0)).tolist()
@@ -82,7 +82,7 @@ def test_the_encoder_writes_what_smollm3_would(oracle, folder, monkeypatch):
     tokens = list(range(40, 60))
     expected = model(torch.cat([prompt["input_ids"], torch.tensor([tokens])], 1)).logits[0, -10:]
     for fixed in (False, True):
-        monkeypatch.setattr(encoder, "graphs_pay", lambda *_, fixed=fixed: fixed)
+        monkeypatch.setattr(encoder, "can_use_cuda_graphs", lambda *_, fixed=fixed: fixed)
         passes = writer.start(request)
         passes(tokens[:10], 1)
         assert relative_error(passes(tokens[10:], 10).cpu(), expected.detach()) < 1e-4
@@ -106,7 +106,7 @@ def test_a_model_with_linear_attention_goes_without_drafts(tmp_path):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_the_cpu_product(rows, dtype):
     x, weight, bias = torch.randn(1, rows, 2048), torch.randn(1100, 2048).to(dtype), torch.randn(1100)
-    assert relative_error(cpu_product(x, weight, bias), x @ weight.float().T + bias) < (1e-2 if rows == 1 else 1e-5)
+    assert relative_error(decoding_linear(x, weight, bias), x @ weight.float().T + bias) < (1e-2 if rows == 1 else 1e-5)
 
 
 def test_the_commands(fibo, vlm_folder, tmp_path):

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from fibo_model.caption import Caption, read_caption, with_scores
-from fibo_model.expand.endpoints import find_endpoint, settings_file
-from fibo_model.expand.remote import RemoteWriter
+from fibo_model.expand.remote.endpoints import find_endpoint, settings_file
+from fibo_model.expand.remote.writer import RemoteWriter
 from fibo_model.expand.request import Request
 from support.endpoint import KEY, llama_gguf, llama_server, plain, settings, streamed
 from support.writers import EXAMPLE, chat_model

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fibo_model.caption import tidy
-from fibo_model.caption.review import review
+from fibo_model.caption.changes import diff
 from fibo_model.errors import FiboError
 from fibo_model.expand.quotes import lettering, with_lettering
 from fibo_model.expand.request import Request
@@ -76,7 +76,7 @@ def test_bad_requests(make, message):
 def test_a_removed_object_is_one_change():
     keeper, hive, smoker = EXAMPLE["objects"]
     after = EXAMPLE | {"objects": [hive | {"location": "left"}, smoker], "text_render": [{"text": "Honey"}]}
-    assert [tuple(change) for change in review(EXAMPLE, after)] == [
+    assert [tuple(change) for change in diff(EXAMPLE, after)] == [
         (("objects", 0), keeper, None),
         (("objects", 0, "location"), hive["location"], "left"),
         (("text_render", 0), None, {"text": "Honey"}),
@@ -89,7 +89,7 @@ ITEMS = st.lists(st.dictionaries(st.sampled_from(["description", "location"]), s
 @given(ITEMS, ITEMS)
 def test_taking_back_every_change_gives_the_original(before, after):
     items = [dict(item) for item in after]
-    for (_, index, *key), was, now in reversed(review({"objects": before}, {"objects": after})):
+    for (_, index, *key), was, now in reversed(diff({"objects": before}, {"objects": after})):
         if key:
             items[index][key[0]] = was
         else:

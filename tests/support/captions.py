@@ -1,6 +1,13 @@
-"""Random captions for property tests: partial, with empty values, invented keys and unusual shapes."""
+"""Two full-length captions, and random ones: partial, with empty values, invented keys and unusual shapes."""
+
+from pathlib import Path
 
 from hypothesis import strategies as st
+
+LIGHTHOUSE, POSTER = (
+    (Path(__file__).parents[1] / "captions" / f"{name}.json").read_text(encoding="utf-8")
+    for name in ("lighthouse", "poster")
+)
 
 text = st.text(max_size=6) | st.sampled_from(["red", "a zebra", "center"])
 anything = st.recursive(

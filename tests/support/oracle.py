@@ -1,5 +1,7 @@
 """diffusers' transformer behind our signature."""
 
+import copy
+
 import torch
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
@@ -86,3 +88,30 @@ def guide_attention(pipeline, negative, nag_scale, nag_alpha, nag_tau):
         return (torch.cat([usual[:-1], both[1:]]),)
 
     transformer.forward = forward
+
+
+def with_zeroed_negative(pipeline):
+    """A copy of diffusers' pipeline in which the negative, which is the first row of its batch, has zeros as states."""
+    pipeline = copy.deepcopy(pipeline)
+
+    def zero(_module, _args, inputs):
+        for states in (inputs["encoder_hidden_states"], *inputs["text_encoder_layers"]):
+            states[0] = 0
+
+    pipeline.transformer.register_forward_pre_hook(zero, with_kwargs=True)
+    return pipeline
+
+
+def with_skip_layer_guidance(pipeline, dual, single, scale):
+    """A copy that also steers away from a pass without these two blocks. Adding to both rows adds to their CFG mix."""
+    pipeline = copy.deepcopy(pipeline)
+    skipping, plain = copy.deepcopy(pipeline.transformer), pipeline.transformer.forward
+    skipping.transformer_blocks[dual].forward = lambda **x: (x["encoder_hidden_states"], x["hidden_states"])
+    skipping.single_transformer_blocks[single].forward = lambda **x: x["hidden_states"]
+
+    def forward(**inputs):
+        (usual,), (skipped,) = plain(**inputs), skipping(**inputs)
+        return (usual + scale * (usual - skipped)[-1:],)
+
+    pipeline.transformer.forward = forward
+    return pipeline

@@ -93,7 +93,7 @@ class Scripted:
         self.tokens, self.passes = self.tokens + tokens, self.passes + 1
         return torch.stack([self._logits(self.tokens[: len(self.tokens) - back]) for back in range(keep)][::-1])
 
-    def while_reading(self, call):
+    def during_prefill(self, call):
         call()
 
     def rewind(self, count):
@@ -102,7 +102,7 @@ class Scripted:
 
 def plain_generate(writer, model, prompt, request):
     """transformers' own greedy decoding, a token at a time, under the same grammar."""
-    from fibo_model.expand.constraint import Constraint
+    from fibo_model.expand.local.constraint import Constraint
 
     constraint, start = Constraint(writer.vocabulary, request, writer.dialect), prompt["input_ids"].shape[1]
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from fibo_model.data.pictures import Picture
 from fibo_model.errors import FiboError
-from fibo_model.image_files import read_image
+from fibo_model.files.images import read_image
 from fibo_model.training.config import DatasetSettings, TrainConfig
 from fibo_model.training.dataset import read_dataset
-from fibo_model.training.pictures import Picture
 
 CAPTIONS = {"a.png": {"short_description": 'Café, "one"; two'}, "sub/B é.jpg": {"context": "two\nlines"}}
 WIRES = [json.dumps(caption, separators=(",", ":")) for caption in CAPTIONS.values()]

@@ -6,8 +6,8 @@ import json
 import torch
 from PIL import Image
 
-from fibo_model.pipeline import Pipeline
-from fibo_model.training.batches import draw_at, make_batch, passes
+from fibo_model.sampling.pipeline import Pipeline
+from fibo_model.training.batches import make_batch, micro_batches, sample_at
 from fibo_model.training.caches import LatentCache, TextCache
 from fibo_model.training.config import DatasetSettings, TrainConfig
 from fibo_model.training.dataset import read_dataset
@@ -39,7 +39,7 @@ def test_the_loss_is_that_of_diffusers_with_the_input_as_a_reference(folder, ora
 
     pipeline, config = Pipeline.load(folder, torch.float32, torch.device("cpu")), TrainConfig(caption_dropout=0)
     latents, texts = LatentCache(pipeline, tmp_path), TextCache(pipeline, 0)
-    groups = passes([draw_at(i, dataset.examples, 64, config) for i in range(3)], 3)
+    groups = micro_batches([sample_at(i, dataset.examples, 64, config) for i in range(3)], 3)
     assert sorted(map(len, groups)) == [1, 2]
     group = max(groups, key=len)
     for each in group:

@@ -9,14 +9,14 @@ import torch
 import torch.nn.functional as F
 
 from fibo_model.checkpoint.lora import lora_tensors
-from fibo_model.pipeline import Pipeline
-from fibo_model.schedule import shifted
+from fibo_model.data.pictures import Picture
+from fibo_model.sampling.pipeline import Pipeline
+from fibo_model.sampling.schedule import shifted
 from fibo_model.training.adapters import lora_pairs
-from fibo_model.training.batches import Batch, draw_at
+from fibo_model.training.batches import Batch, sample_at
 from fibo_model.training.config import TrainConfig
 from fibo_model.training.dataset import Example
-from fibo_model.training.learner import Learner, learning_rate_at
-from fibo_model.training.pictures import Picture
+from fibo_model.training.trainer import Trainer, learning_rate_at
 from support.oracle import velocity
 from support.tiny import relative_error
 
@@ -25,14 +25,16 @@ from support.tiny import relative_error
 def batch():
     torch.manual_seed(0)
     clean, rejected, noise = torch.randn(3, 2, 48, 3, 4)
-    return Batch([], clean, rejected, noise, torch.tensor([0.3, 0.8]), torch.randn(2, 6, 3, 16), [6, 2])
+    return Batch(
+        [], clean, rejected, noise, sigmas=torch.tensor([0.3, 0.8]), states=torch.randn(2, 6, 3, 16), lengths=[6, 2]
+    )
 
 
 def learner_of(folder, **settings):
-    learner = Learner(Pipeline.load(folder, device=torch.device("cpu")), TrainConfig(rank=2, **settings))
-    for _, up in lora_pairs(learner.network).values():
+    trainer = Trainer(Pipeline.load(folder, device=torch.device("cpu")), TrainConfig(rank=2, **settings))
+    for _, up in lora_pairs(trainer.network).values():
         up.data = 0.02 * torch.randn(up.shape, generator=torch.Generator().manual_seed(1))
-    return learner
+    return trainer
 
 
 def their_error(transformer, batch, clean):
@@ -46,11 +48,11 @@ def their_error(transformer, batch, clean):
 @pytest.mark.parametrize("kind", ["flow", "constant beta", "dynamic beta"])
 def test_loss_and_gradients_match_peft(oracle, folder, batch, kind, recompute):
     settings = {} if kind == "flow" else {"stage": "dpo", "beta": 20, "dynamic_beta": kind == "dynamic beta"}
-    learner, theirs = (
+    trainer, theirs = (
         learner_of(folder, gradient_checkpointing=recompute, **settings),
         copy.deepcopy(oracle.transformer),
     )
-    pairs = lora_pairs(learner.network)
+    pairs = lora_pairs(trainer.network)
     theirs.load_lora_adapter({k: t.detach().clone() for k, t in lora_tensors(pairs).items()}, adapter_name="x")
     expected = their_error(theirs, batch, batch.clean)
     if kind != "flow":
@@ -60,7 +62,7 @@ def test_loss_and_gradients_match_peft(oracle, folder, batch, kind, recompute):
         )
         beta = 20 * (1 - batch.sigmas) ** 2 if kind == "dynamic beta" else 20
         expected = -torch.sigmoid(-beta / 2 * (win - lose)).log()
-    losses = learner.losses(batch, 0)
+    losses = trainer.losses(batch, 0)
     (losses.sum() + expected.sum()).backward()
     assert relative_error(losses.detach(), expected.detach()) < 1e-4
     assert len(pairs) == 2 * 14 + 3 * 6 + 1
@@ -71,31 +73,31 @@ def test_loss_and_gradients_match_peft(oracle, folder, batch, kind, recompute):
 
 
 def test_dpo_under_a_lora_holds_one_copy_of_the_model(folder):
-    learner = learner_of(folder, stage="dpo")
-    frozen = {p.data_ptr() for p in learner.network.parameters() if not p.requires_grad}
-    assert frozen == {p.data_ptr() for p in learner.base.parameters()}
+    trainer = learner_of(folder, stage="dpo")
+    frozen = {p.data_ptr() for p in trainer.network.parameters() if not p.requires_grad}
+    assert frozen == {p.data_ptr() for p in trainer.base.parameters()}
 
 
 def test_the_8bit_base_gives_nearly_the_same_gradient(folder, batch):
     gradients = []
     for int8 in (False, True):
-        learner = learner_of(folder, base_8bit=int8)
-        learner.losses(batch, 0).sum().backward()
-        gradients.append(torch.cat([p.grad.flatten() for p in learner.parameters.values()]))
-    assert learner.network.single_transformer_blocks[0].proj_mlp.base.weight.dtype == torch.int8
+        trainer = learner_of(folder, base_8bit=int8)
+        trainer.losses(batch, 0).sum().backward()
+        gradients.append(torch.cat([p.grad.flatten() for p in trainer.parameters.values()]))
+    assert trainer.network.single_transformer_blocks[0].proj_mlp.base.weight.dtype == torch.int8
     assert 0 < relative_error(*gradients) < 0.1
 
 
 def test_clipping(folder, batch):
-    learner = learner_of(folder, clip_norm=0.01)
-    learner.losses(replace(batch, lengths=[6, 6]), 0).sum().backward()
-    assert learner.gather_gradients() > 0.1
-    assert learner.gather_gradients() == pytest.approx(0.01, rel=1e-3)
+    trainer = learner_of(folder, clip_norm=0.01)
+    trainer.losses(replace(batch, lengths=[6, 6]), 0).sum().backward()
+    assert trainer.clip_gradients() > 0.1
+    assert trainer.clip_gradients() == pytest.approx(0.01, rel=1e-3)
 
 
 def test_noise_levels_dropout_and_order():
     examples = [Example(str(i), Picture(None, "", 1.0), "caption") for i in range(50)]
-    draws = [draw_at(position, examples, 1024, TrainConfig()) for position in range(5000)]
+    draws = [sample_at(position, examples, 1024, TrainConfig()) for position in range(5000)]
     assert statistics.median(draw.sigma for draw in draws) == pytest.approx(shifted(0.5, 1.15), abs=0.03)
     assert sum(draw.text == "" for draw in draws) == pytest.approx(500, abs=70)
     epochs = [[int(draw.example.where) for draw in draws[start : start + 50]] for start in (0, 50)]

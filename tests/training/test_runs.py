@@ -16,12 +16,13 @@ from safetensors.torch import load_file
 
 from fibo_model.checkpoint.files import read_metadata
 from fibo_model.errors import FiboError
-from fibo_model.pipeline import Pipeline
+from fibo_model.sampling.pipeline import Pipeline
 from fibo_model.training.config import DatasetSettings, TrainConfig
 from fibo_model.training.dataset import read_dataset
 from fibo_model.training.loop import Cancelled, Monitor, train
 from fibo_model.training.run_folder import run_name
-from support.data import mixed_pairs
+from support.captions import LIGHTHOUSE, POSTER
+from support.data import mixed_pairs, write_dataset
 from support.scorers import dinov2
 from support.tiny import psnr, reference
 
@@ -99,10 +100,21 @@ def test_cancel_saves_first(folder, data, tmp_path, settings):
     torch.testing.assert_close(pipeline.transformer.state_dict(), before, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(
-    "settings", [{}, {"stage": "aesthetic", "full": True, "sample_every": 3, "save_every": 2}], ids=["lora", "fsdp"]
-)
-def test_two_processes_match_one(command, trained, folder, settings):
+SHARDED = {
+    "stage": "pretrain",
+    "repa_weight": 1,
+    "repa_share": 0.5,
+    "clip_norm": 0.1,
+    "sample_every": 3,
+    "save_every": 2,
+}
+
+
+@pytest.mark.parametrize("settings", [{}, SHARDED], ids=["lora", "fsdp"])
+def test_two_processes_match_one(command, trained, tmp_path, settings):
+    if settings:
+        dinov2(tmp_path / "dino")
+        settings = settings | {"repa_model": str(tmp_path / "dino")}
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -113,9 +125,7 @@ def test_two_processes_match_one(command, trained, folder, settings):
     done = subprocess.run(launch, capture_output=True, text=True, timeout=300, env=environment)
     assert done.returncode == 0, done.stderr
     two, one = weights(Path(done.stdout.strip())), weights(trained("one", accumulation=2, batch_size=2, **settings))
-    start = (
-        Pipeline.load(folder).transformer.state_dict() if settings else {k: t * ("lora_A" in k) for k, t in one.items()}
-    )
+    start = weights(trained("start", **settings | {"learning_rate": 0}))
     moved, apart = (torch.cat([(one[k] - other[k]).flatten() for k in one]).norm() for other in (start, two))
     assert apart < moved / 100
 
@@ -194,9 +204,11 @@ def test_pretrain_with_repa_and_growing_sizes(trained, tmp_path):
     assert Pipeline.load(results[1]).transformer.config.blocks == 5
 
 
-def test_brias_example_dataset_trains_as_it_is(fibo, samples, tmp_path):
-    result = fibo("train", "--model", "demo", "--data", samples / "bear", "--out", tmp_path, "--steps", 2)
-    assert "Usable: 8" in result.err and "Bad rows: 0" in result.err
+def test_full_length_captions_in_brias_table_train_with_the_defaults(fibo, tmp_path):
+    rows = [(json.loads(text), Image.new("RGB", (1024, 1024), "teal")) for text in (LIGHTHOUSE, POSTER)]
+    data = write_dataset(tmp_path / "data", rows)
+    result = fibo("train", "--model", "demo", "--data", data, "--out", tmp_path, "--steps", 1)
+    assert "Usable: 2" in result.err and "Bad rows: 0" in result.err
     assert result.out.strip() == str(tmp_path / "lora.safetensors")
     assert (tmp_path / "dataset.png").exists()
 

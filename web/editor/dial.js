@@ -1,21 +1,38 @@
 // The light's direction, seen from the camera: the rim is the eight sides, and the middle is the front.
-import { asText, button, drag, h } from "./dom.js";
+import { button, drag, h } from "./dom.js";
 import { isBacklit, readPlace, writeLight } from "./phrases.js";
 import { ARROWS, clamp } from "./stage.js";
+import { asText } from "./values.js";
 
 const PATH = ["lighting", "direction"];
 const RADIUS = 0.39;
 
+/** @param {Point} point */
 function cellAt({ x, y }) {
   if (Math.hypot(x - 0.5, y - 0.5) < 0.18) return { column: 1, row: 1 };
   const angle = (Math.round(Math.atan2(y - 0.5, x - 0.5) / (Math.PI / 4)) * Math.PI) / 4;
   return { column: 1 + Math.round(Math.cos(angle)), row: 1 + Math.round(Math.sin(angle)) };
 }
 
+/** @param {Store} store */
 export function dialView(store) {
   const phrase = h("span.phrase");
-  const dial = h("div.dial", { role: "slider", tabindex: 0, "aria-label": "Light direction", title: "Drag the light, or use the arrow keys", onpointerdown, onkeydown }, h("span.ball"), h("span.sun"));
-  const behind = button("Backlit", () => store.set(PATH, isBacklit(store.get(PATH)) ? writeLight({ column: 1, row: 1 }) : "backlit"));
+  const dial = h(
+    "div.dial",
+    {
+      role: "slider",
+      tabindex: 0,
+      "aria-label": "Light direction",
+      title: "Drag the light, or use the arrow keys",
+      onpointerdown,
+      onkeydown,
+    },
+    h("span.ball"),
+    h("span.sun"),
+  );
+  const behind = button("Backlit", () =>
+    store.set(PATH, isBacklit(store.get(PATH)) ? writeLight({ column: 1, row: 1 }) : "backlit"),
+  );
   const current = () => (isBacklit(store.get(PATH)) ? { column: 1, row: 1, known: false } : readPlace(store.get(PATH)));
 
   function point({ column, row }) {
@@ -45,7 +62,7 @@ export function dialView(store) {
     dial.toggleAttribute("data-behind", isBacklit(text));
     dial.setAttribute("aria-valuetext", text);
     phrase.title = phrase.textContent = text;
-    behind.setAttribute("aria-pressed", isBacklit(text));
+    behind.setAttribute("aria-pressed", String(isBacklit(text)));
     behind.disabled = store.isLocked(PATH);
   }
   store.addEventListener("value", sync);

@@ -1,5 +1,13 @@
 // Building elements. Strings only ever become text nodes or attribute values, so a caption can't become markup.
 
+/**
+ * An element. Each class after a dot in `tag` gets the prefix "fe-".
+ * @template {string} Tag
+ * @param {Tag} tag
+ * @param {Record<string, any>} attributes
+ * @param {...any} children
+ * @returns {ElementOf<Tag>}
+ */
 export function h(tag, attributes = {}, ...children) {
   const [name, ...classes] = tag.split(".");
   const svg = name === "svg" || name === "path";
@@ -11,17 +19,24 @@ export function h(tag, attributes = {}, ...children) {
     else if (value !== false && value != null) element.setAttribute(key, value === true ? "" : value);
   }
   element.append(...children.flat(Infinity).filter(Boolean));
-  return element;
+  return /** @type {any} */ (element);
 }
 
-/** Replace an element's children, and give the focus back to the control with the same `data-key`. */
+/**
+ * Replace an element's children, and give the focus back to the control with the same `data-key`.
+ * @param {HTMLElement} parent
+ * @param {...any} children
+ */
 export function refill(parent, ...children) {
-  const key = parent.contains(document.activeElement) ? (document.activeElement.dataset.key ?? "") : null;
-  const { selectionStart, selectionEnd } = document.activeElement;
+  const focused = /** @type {HTMLTextAreaElement} */ (document.activeElement);
+  const key = parent.contains(focused) ? (focused.dataset.key ?? "") : null;
+  const { selectionStart, selectionEnd } = focused;
   parent.replaceChildren(...children.flat(Infinity).filter(Boolean));
   if (key === null) return;
-  const again = [...parent.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key && !each.disabled);
-  (again ?? parent.closest(".fe-root"))?.focus({ preventScroll: true });
+  const controls = /** @type {NodeListOf<HTMLTextAreaElement>} */ (parent.querySelectorAll("[data-key]"));
+  const again = [...controls].find((each) => each.dataset.key === key && !each.disabled);
+  const root = /** @type {HTMLElement | null} */ (parent.closest(".fe-root"));
+  (again ?? root)?.focus({ preventScroll: true });
   again?.setSelectionRange?.(selectionStart, selectionEnd);
 }
 
@@ -44,16 +59,27 @@ const ICONS = {
 
 export const drawing = (path) => h("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": "true" }, h("path", { d: path }));
 
+/**
+ * @param {keyof typeof ICONS} icon
+ * @param {string} label
+ * @param {() => unknown} onclick
+ */
 export const iconButton = (icon, label, onclick, more = {}) =>
   h("button.tool", { type: "button", title: label, "aria-label": label, onclick, ...more }, drawing(ICONS[icon]));
 
+/**
+ * @param {string} label
+ * @param {() => unknown} onclick
+ */
 export const button = (label, onclick, more = {}) => h("button.button", { type: "button", onclick, ...more }, label);
 
-export const asText = (value) => (value == null ? "" : typeof value === "string" ? value : JSON.stringify(value));
-
-export const titleOf = (key) => String(key).replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
-
-/** Follow a pointer from its press on `element`. Positions are fractions of `frame`, whatever the canvas's zoom. */
+/**
+ * Follow a pointer from its press on `element`. Positions are fractions of `frame`, whatever the canvas's zoom.
+ * @param {PointerEvent} event
+ * @param {HTMLElement} element
+ * @param {HTMLElement} frame
+ * @param {{ move(to: Point, from: Point): void, end(moved: boolean, to: Point, from: Point): void }} handlers
+ */
 export function drag(event, element, frame, { move, end }) {
   if (event.button !== 0) return;
   event.preventDefault();
@@ -76,10 +102,24 @@ export function drag(event, element, frame, { move, end }) {
   }
 }
 
+/**
+ * @param {() => unknown} run
+ * @param {number} milliseconds
+ */
 export function debounced(run, milliseconds) {
   let timer;
-  return (...args) => {
+  return () => {
     clearTimeout(timer);
-    timer = setTimeout(run, milliseconds, ...args);
+    timer = setTimeout(run, milliseconds);
   };
 }
+
+/**
+ * A keydown listener.
+ * @param {() => void} close
+ */
+export const onEscape = (close) => (event) => {
+  if (event.key !== "Escape") return;
+  event.preventDefault();
+  close();
+};

@@ -4,7 +4,7 @@ import { fieldRow } from "./fields.js";
 import { itemList } from "./items.js";
 import { presetBar } from "./presets.js";
 import { rawView } from "./raw.js";
-import { isSection } from "./store.js";
+import { isSection } from "./values.js";
 
 // Scene takes every key that no other tab does.
 const TABS = {
@@ -19,11 +19,17 @@ const TABS = {
 const WITH_PRESETS = ["Light", "Camera", "Style"];
 const tabOf = (key) => Object.keys(TABS).find((tab) => TABS[tab].includes(key)) ?? "Scene";
 
+/**
+ * @param {Store} store
+ * @param {Schema} schema
+ * @param {{ memory: Memory, onTyping: Parameters<typeof fieldRow>[3], report: RunReported }} parts
+ */
 export function formView(store, schema, { memory, onTyping, report }) {
   const names = Object.keys(TABS);
   const panel = h("div.panel", { role: "tabpanel" });
   const raw = rawView(store, memory);
-  let current = names.includes(memory.tab) ? memory.tab : "Scene";
+  let current = names.find((name) => name === memory.tab) ?? "Scene";
+  /** @type {(() => void)[]} what must be redrawn when a value changes */
   let followers = [];
 
   const form = {
@@ -39,8 +45,10 @@ export function formView(store, schema, { memory, onTyping, report }) {
     focusFirstField: () => panel.querySelector("textarea")?.focus(),
   };
   // An edit's instruction is what matters most in it, so it comes first.
-  const first = () => (store.get(["edit_instruction"]) || store.baseAt(["edit_instruction"])) && { edit_instruction: 0 };
-  const allKeys = () => Object.keys({ ...first(), ...schema, ...store.state.caption, ...(store.tracking && store.state.base) });
+  const first = () =>
+    (store.get(["edit_instruction"]) || store.baseAt(["edit_instruction"])) && { edit_instruction: 0 };
+  const allKeys = () =>
+    Object.keys({ ...first(), ...schema, ...store.state.caption, ...(store.tracking ? store.state.base : null) });
   const keysOf = (tab) => (TABS[tab].length ? TABS[tab] : allKeys().filter((key) => tabOf(key) === tab));
 
   function section(key) {
@@ -48,16 +56,23 @@ export function formView(store, schema, { memory, onTyping, report }) {
     if (field?.many && Array.isArray(value ?? [])) return itemList(store, key, field.fields, form);
     if (!field?.fields || field.many || !isSection(value ?? {})) return form.row([key], field);
     const base = store.tracking && isSection(store.baseAt([key])) && store.baseAt([key]);
-    return Object.keys({ ...field.fields, ...value, ...base }).map((inner) => form.row([key, inner], field.fields[inner]));
+    return Object.keys({ ...field.fields, ...value, ...base }).map((inner) =>
+      form.row([key, inner], field.fields?.[inner]),
+    );
   }
 
   function render() {
     followers = [];
-    if (current !== "JSON") refill(panel, WITH_PRESETS.includes(current) && presetBar(store, current, TABS[current], report), keysOf(current).map(section));
+    if (current !== "JSON")
+      refill(
+        panel,
+        WITH_PRESETS.includes(current) && presetBar(store, current, TABS[current], report),
+        keysOf(current).map(section),
+      );
     else if (!raw.isConnected) panel.replaceChildren(raw);
     panel.setAttribute("aria-label", current);
     for (const tab of tabs) {
-      tab.setAttribute("aria-selected", tab.dataset.tab === current);
+      tab.setAttribute("aria-selected", String(tab.dataset.tab === current));
       tab.tabIndex = tab.dataset.tab === current ? 0 : -1;
     }
   }
@@ -70,17 +85,22 @@ export function formView(store, schema, { memory, onTyping, report }) {
   }
 
   const tabs = names.map((name, index) =>
-    h("button.tab", {
-      type: "button",
-      role: "tab",
-      "data-tab": name,
-      onclick: () => open(name),
-      onkeydown({ key }) {
-        const next = tabs[(index + names.length + { ArrowLeft: -1, ArrowRight: 1 }[key]) % names.length];
-        next?.click();
-        next?.focus();
+    h(
+      "button.tab",
+      {
+        type: "button",
+        role: "tab",
+        "data-tab": name,
+        onclick: () => open(name),
+        onkeydown({ key }) {
+          const next = tabs[(index + names.length + { ArrowLeft: -1, ArrowRight: 1 }[key]) % names.length];
+          next?.click();
+          next?.focus();
+        },
       },
-    }, name));
+      name,
+    ),
+  );
 
   store.addEventListener("shape", render);
   store.addEventListener("select", () => {
@@ -90,7 +110,11 @@ export function formView(store, schema, { memory, onTyping, report }) {
   });
   store.addEventListener("value", () => {
     for (const sync of followers) sync();
-    for (const tab of tabs) tab.classList.toggle("fe-changed", keysOf(tab.dataset.tab).some((key) => store.changesIn(key)));
+    for (const tab of tabs)
+      tab.classList.toggle(
+        "fe-changed",
+        keysOf(tab.dataset.tab).some((key) => store.changesIn(key)),
+      );
   });
   render();
   const changes = () => allKeys().reduce((sum, key) => sum + store.changesIn(key), 0);

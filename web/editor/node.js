@@ -4,7 +4,7 @@ import { app } from "../../../scripts/app.js";
 import { findNode, loadStyles, widgetOf } from "../shared.js";
 import { debounced, h } from "./dom.js";
 import { recall } from "./memory.js";
-import { loadSchema } from "./server.js";
+import { ask, loadSchema } from "./server.js";
 import { Store } from "./store.js";
 import { editorView } from "./view.js";
 
@@ -14,7 +14,8 @@ const refinements = new Map(); // this run's reports from FIBO Refine, by the ca
 const hosts = new Map(); // by graph and node id, which outlast a node that ComfyUI's undo rebuilds
 
 /** The first node of a kind that is switched on, beside this one or else in the main graph. */
-const nearby = (node, kind) => [...(node.graph?.nodes ?? []), ...app.rootGraph.nodes].find((each) => each.comfyClass === kind && each.mode === 0);
+const nearby = (node, kind) =>
+  [...(node.graph?.nodes ?? []), ...app.rootGraph.nodes].find((each) => each.comfyClass === kind && each.mode === 0);
 const captionSlot = (node) => node.inputs.findIndex((input) => input.name === "caption");
 
 const tracker = () => app.extensionManager.workflow.activeWorkflow.changeTracker;
@@ -29,10 +30,13 @@ function claimUndo(event) {
   history.undoRedo = async (key) => claimed.has(key) || undoRedo.call(history, key);
 }
 
+/** @returns {Graph} */
 const graphOf = (node) => ({
   encoder() {
     const [single, whole] = [nearby(node, "FiboTextEncoderLoader"), nearby(node, "FiboLoader")];
-    return String(single ? widgetOf(single, "clip_name").value : whole ? `${widgetOf(whole, "model").value}/text_encoder` : "");
+    return String(
+      single ? widgetOf(single, "clip_name").value : whole ? `${widgetOf(whole, "model").value}/text_encoder` : "",
+    );
   },
   aspect() {
     const latent = nearby(node, "FiboEmptyLatent");
@@ -49,13 +53,25 @@ function attach(node) {
   const widget = widgetOf(node, "state");
   widget.hidden = widget.options.hidden = true;
   const host = h("div.host");
-  node.addDOMWidget("editor", "fibo_editor", host, { serialize: false, hideOnZoom: false, getMinHeight: () => 440 }).serialize = false;
+  node.addDOMWidget("editor", "fibo_editor", host, {
+    serialize: false,
+    hideOnZoom: false,
+    getMinHeight: () => 440,
+  }).serialize = false;
   node.setSize([...SIZE]);
 
   // Tell ComfyUI that the workflow has changed, so that it is marked as unsaved and survives a reload.
   const tellComfy = debounced(() => tracker().captureCanvasState(), 300);
-  const store = new Store((text) => tellComfy((widget.value = text)));
-  let [view, memory, loading] = [null, null, Promise.resolve()];
+  const store = new Store((text) => {
+    widget.value = text;
+    tellComfy();
+  }, ask);
+  /** @type {ReturnType<typeof editorView> | undefined} */
+  let view;
+  /** @type {Memory | undefined} */
+  let memory;
+  /** @type {Promise<unknown>} */
+  let loading = Promise.resolve();
 
   async function load(schema) {
     if (!node.graph) return;
@@ -71,7 +87,9 @@ function attach(node) {
       await store.show(() => String(widget.value ?? ""));
     } catch (error) {
       // Editing would overwrite what couldn't be read.
-      return host.replaceChildren(h("div.root", {}, h("div.notice.bad", { role: "alert" }, error.message), h("pre.input", {}, widget.value)));
+      return host.replaceChildren(
+        h("div.root", {}, h("div.notice.bad", { role: "alert" }, error.message), h("pre.input", {}, widget.value)),
+      );
     }
     view ??= editorView(store, schema, memory, graphOf(node));
     if (!view.root.closest("dialog, .fe-host")) host.replaceChildren(view.root);
@@ -92,8 +110,8 @@ function attach(node) {
     async received({ incoming }) {
       await loading;
       const refined = refinements.get(incoming);
-      if (!memory || (incoming === store.incoming && (!refined || refined === memory.refined))) return;
-      memory.update({ incoming, refined });
+      if (!memory || (incoming === store.incoming && (!refined || refined === memory.review))) return;
+      memory.update({ incoming, review: refined });
       await reload();
     },
     addRenders: (entries) => view?.addRenders(entries),
@@ -120,16 +138,21 @@ async function collectRenders(promptId) {
     const [editor, report] = [editors.get(findNode(id)), output.fibo_editor?.at(-1)];
     if (!editor || !report) continue;
     await editor.received(report);
-    const results = downstream(prompt, id).map((each) => run.outputs[each]).filter((each) => each?.images?.length);
+    const results = downstream(prompt, id)
+      .map((each) => run.outputs[each])
+      .filter((each) => each?.images?.length);
     // Of several outputs, the one with the most images: a sweep's cells rather than its grid.
-    const { images = [], fibo_captions: captions = [] } = results.sort((a, b) => b.images.length - a.images.length)[0] ?? {};
+    const { images = [], fibo_captions: captions = [] } =
+      results.sort((a, b) => b.images.length - a.images.length)[0] ?? {};
     const several = new Set(captions).size > 1;
-    editor.addRenders(images.map((image, index) => ({
-      image,
-      caption: several ? captions[index] : report.caption,
-      state: several ? null : prompt[id].inputs.state,
-      incoming: report.incoming,
-    })));
+    editor.addRenders(
+      images.map((image, index) => ({
+        image,
+        caption: several ? captions[index] : report.caption,
+        state: several ? null : prompt[id].inputs.state,
+        incoming: report.incoming,
+      })),
+    );
   }
   return true;
 }

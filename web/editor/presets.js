@@ -1,12 +1,18 @@
 // Presets for light, camera and style. The user's own are kept in ComfyUI's user folder, for every workflow.
 import { api } from "../../../scripts/api.js";
 import { button, h, iconButton, refill } from "./dom.js";
-import { isSection } from "./store.js";
+import { isSection } from "./values.js";
 
 const FILE = "fibo-presets.json";
 const light = (conditions, direction, shadows) => ({ lighting: { conditions, direction, shadows } });
-const camera = (camera_angle, lens_focal_length, depth_of_field, focus) => ({ photographic_characteristics: { camera_angle, lens_focal_length, depth_of_field, focus } });
-const style = (style_medium, artistic_style, color_scheme, mood_atmosphere) => ({ style_medium, artistic_style, aesthetics: { color_scheme, mood_atmosphere } });
+const camera = (camera_angle, lens_focal_length, depth_of_field, focus) => ({
+  photographic_characteristics: { camera_angle, lens_focal_length, depth_of_field, focus },
+});
+const style = (style_medium, artistic_style, color_scheme, mood_atmosphere) => ({
+  style_medium,
+  artistic_style,
+  aesthetics: { color_scheme, mood_atmosphere },
+});
 
 const BUILT_IN = {
   Light: {
@@ -40,15 +46,23 @@ async function readOwn() {
   return stored.presets;
 }
 
+/** @type {{ tab: string, name: string, values: Caption }[] | null} */
 let own = null;
 
+/**
+ * @param {Store} store
+ * @param {string} tab
+ * @param {string[]} keys the caption's keys that this tab shows
+ * @param {RunReported} report
+ */
 export function presetBar(store, tab, keys, report) {
   const bar = h("div.presets", { role: "group", "aria-label": `${tab} presets` });
 
   /** Locked fields stay, and so do those that the preset doesn't mention. */
   const apply = (values) => () =>
     store.edit(() => {
-      for (const [path, text] of store.texts(values)) if (keys.includes(path[0]) && !store.isLocked(path)) store.put(path, text);
+      for (const [path, text] of store.texts(values))
+        if (keys.includes(String(path[0])) && !store.isLocked(path)) store.put(path, text);
     });
 
   const rewrite = (change) =>
@@ -61,7 +75,12 @@ export function presetBar(store, tab, keys, report) {
   const without = (name) => (all) => all.filter((preset) => preset.tab !== tab || preset.name !== name);
 
   function askName() {
-    const input = h("input.input", { placeholder: "Name, then Enter", maxlength: 40, "aria-label": "Preset name", onkeydown });
+    const input = h("input.input", {
+      placeholder: "Name, then Enter",
+      maxlength: 40,
+      "aria-label": "Preset name",
+      onkeydown,
+    });
     function onkeydown(event) {
       const name = input.value.trim();
       if (event.key === "Escape") render();
@@ -69,23 +88,36 @@ export function presetBar(store, tab, keys, report) {
       const values = Object.fromEntries(keys.map((key) => [key, structuredClone(store.get([key]))]));
       rewrite((all) => [...without(name)(all), { tab, name, values }]);
     }
-    bar.lastChild.replaceWith(input);
+    bar.lastChild?.replaceWith(input);
     input.focus();
   }
 
   function render() {
-    const chip = (name, values) => h("button.chip", { type: "button", "data-key": `preset ${name}`, onclick: apply(values) }, name);
+    const chip = (name, values) =>
+      h("button.chip", { type: "button", "data-key": `preset ${name}`, onclick: apply(values) }, name);
     const mine = (own ?? []).filter((preset) => preset.tab === tab && isSection(preset.values));
     refill(
       bar,
       Object.entries(BUILT_IN[tab]).map(([name, values]) => chip(name, values)),
-      mine.map(({ name, values }) => h("span.own", {}, chip(name, values), iconButton("close", `Delete the preset ${name}`, () => rewrite(without(name))))),
+      mine.map(({ name, values }) =>
+        h(
+          "span.own",
+          {},
+          chip(name, values),
+          iconButton("close", `Delete the preset ${name}`, () => rewrite(without(name))),
+        ),
+      ),
       button("Save…", askName, { title: "Save this tab as a preset of your own" }),
     );
   }
 
   bar.addEventListener("stored", render);
   render();
-  if (!own) report(async () => render((own = await readOwn())));
+  if (!own) {
+    report(async () => {
+      own = await readOwn();
+      render();
+    });
+  }
   return bar;
 }

@@ -1,78 +1,153 @@
 // Recent renders: go back to one's caption, or compare two.
 import { api } from "../../../scripts/api.js";
-import { asText, button, h, iconButton, refill } from "./dom.js";
+import { button, h, iconButton, onEscape, refill } from "./dom.js";
 import { ask } from "./server.js";
+import { asText } from "./values.js";
 
-const MOST = 12;
+const MAX_RENDERS = 12;
 const urlOf = (render) => api.apiURL(`/view?${new URLSearchParams(render.image)}`);
 
+/**
+ * @param {Render} older
+ * @param {Render} newer
+ * @param {() => void} close
+ */
 async function comparison(older, newer, close) {
+  /** @type {Change[]} */
   const changes = await ask("diff", { before: older.caption, after: newer.caption });
-  const picture = (render, name) => h(`img.${name}`, { src: urlOf(render), alt: `The ${name} render`, draggable: "false" });
-  const slider = h("input", { type: "range", min: 0, max: 100, value: 50, "aria-label": "Divide the two renders", oninput: () => wipe.style.setProperty("--split", `${slider.value}%`) });
-  const wipe = h("div.wipe", {}, picture(newer, "after"), picture(older, "before"), h("span.corner", {}, "Before"), h("span.corner", {}, "After"), h("span.divider"), slider);
-  const rows = changes.map(({ path, before, after }) => h("li", {}, h("code", {}, path), before != null && h("del", {}, asText(before)), after != null && h("ins", {}, asText(after))));
-  const heading = rows.length ? `${rows.length} ${rows.length === 1 ? "field differs" : "fields differ"}` : "The captions are the same";
-  return h("div.compare", { role: "group", "aria-label": "Comparison", onkeydown: (event) => event.key === "Escape" && close(event.preventDefault()) },
+  const picture = (render, name) =>
+    h(`img.${name}`, { src: urlOf(render), alt: `The ${name} render`, draggable: "false" });
+  const slider = h("input", {
+    type: "range",
+    min: 0,
+    max: 100,
+    value: 50,
+    "aria-label": "Divide the two renders",
+    oninput: () => wipe.style.setProperty("--split", `${slider.value}%`),
+  });
+  const wipe = h(
+    "div.wipe",
+    {},
+    picture(newer, "after"),
+    picture(older, "before"),
+    h("span.corner", {}, "Before"),
+    h("span.corner", {}, "After"),
+    h("span.divider"),
+    slider,
+  );
+  const rows = changes.map(({ name, before, after }) =>
+    h(
+      "li",
+      {},
+      h("code", {}, name),
+      before != null && h("del", {}, asText(before)),
+      after != null && h("ins", {}, asText(after)),
+    ),
+  );
+  const heading = rows.length
+    ? `${rows.length} ${rows.length === 1 ? "change" : "changes"}`
+    : "The captions are the same";
+  return h(
+    "div.compare",
+    { role: "group", "aria-label": "Comparison", onkeydown: onEscape(close) },
     h("div.frame", {}, wipe),
-    h("div.changes", {}, h("div.head", {}, h("b.name", {}, heading), iconButton("close", "Close the comparison", close)), h("ul", {}, rows)));
+    h(
+      "div.changes",
+      {},
+      h("div.head", {}, h("b.name", {}, heading), iconButton("close", "Close the comparison", close)),
+      h("ul", {}, rows),
+    ),
+  );
 }
 
-/** `memory.renders` holds { image, caption, state, incoming }, newest first. `overlay` is where a comparison opens. */
+/**
+ * `overlay` is where a comparison opens.
+ * @param {Store} store
+ * @param {{ memory: Memory, stage: { show(url?: string): void }, overlay: HTMLElement, report: RunReported }} parts
+ */
 export function rendersView(store, { memory, stage, overlay, report }) {
   const strip = h("div.strip", { role: "group", "aria-label": "Recent renders" });
   const advice = h("span.phrase");
-  const compare = button("Compare", () => render((picked = picked ? null : [])));
-  let [picked, shown] = [null, null];
+  const compare = button("Compare", () => {
+    picked = picked ? null : [];
+    render();
+  });
+  /** @type {Render[] | null} those chosen so far, while the user picks two to compare */
+  let picked = null;
+  /** @type {Render | null} the one behind the stage, if it isn't the newest */
+  let shown = null;
   const all = () => memory.renders ?? [];
 
   async function goBack(entry) {
     shown = entry;
     render();
     // The saved state also has that moment's locks and muted objects, but it only holds over the same incoming caption.
-    if (entry.state && entry.incoming === (store.linked ? store.incoming : null)) await store.editOnServer({}, {}, () => entry.state);
+    if (entry.state && entry.incoming === (store.linked ? store.incoming : null))
+      await store.editOnServer({}, {}, () => entry.state);
     else await store.editOnServer({ text: entry.caption });
   }
 
   async function pick(entry) {
-    picked = picked.includes(entry) ? [] : [...picked, entry];
-    if (picked.length === 2) {
-      const [newer, older] = all().filter((each) => picked.includes(each));
+    const chosen = picked?.includes(entry) ? [] : [...(picked ?? []), entry];
+    picked = chosen;
+    if (chosen.length === 2) {
+      const [newer, older] = all().filter((each) => chosen.includes(each));
       picked = null;
-      overlay.replaceChildren(await comparison(older, newer, () => {
-        overlay.replaceChildren();
-        compare.focus();
-      }));
-      overlay.querySelector("input").focus({ preventScroll: true });
+      overlay.replaceChildren(
+        await comparison(older, newer, () => {
+          overlay.replaceChildren();
+          compare.focus();
+        }),
+      );
+      overlay.querySelector("input")?.focus({ preventScroll: true });
     }
     render();
   }
 
   function render() {
-    const behind = all().includes(shown) ? shown : all()[0];
+    const behind = all().find((each) => each === shown) ?? all()[0];
     // Previews are deleted when ComfyUI restarts. Their captions are still worth going back to.
     const thumbnail = (entry, index) =>
-      h("button.thumb", {
-        type: "button",
-        "data-key": `render ${index}`,
-        "aria-label": `Render ${index + 1}`,
-        "aria-pressed": String(picked ? picked.includes(entry) : entry === behind),
-        title: picked ? "Compare this one" : "Go back to this render's caption",
-        onclick: () => report(() => (picked ? pick(entry) : goBack(entry))),
-      }, h("img", { src: urlOf(entry), alt: "", draggable: "false", onerror: ({ target }) => target.replaceWith("gone") }));
+      h(
+        "button.thumb",
+        {
+          type: "button",
+          "data-key": `render ${index}`,
+          "aria-label": `Render ${index + 1}`,
+          "aria-pressed": String(picked ? picked.includes(entry) : entry === behind),
+          title: picked ? "Compare this one" : "Go back to this render's caption",
+          onclick: () => report(() => (picked ? pick(entry) : goBack(entry))),
+        },
+        h("img", {
+          src: urlOf(entry),
+          alt: "",
+          draggable: "false",
+          onerror: ({ target }) => target.replaceWith("gone"),
+        }),
+      );
     refill(strip, all().length ? all().map(thumbnail) : h("p.empty", {}, "Renders of this caption will appear here."));
     advice.textContent = picked ? "Pick two" : "";
     compare.disabled = all().length < 2;
-    compare.setAttribute("aria-pressed", Boolean(picked));
+    compare.setAttribute("aria-pressed", String(Boolean(picked)));
     stage.show(behind && urlOf(behind));
   }
 
   function add(entries) {
     const fresh = entries.filter((entry) => !all().some((each) => urlOf(each) === urlOf(entry)));
-    memory.update({ renders: [...fresh.reverse(), ...all()].slice(0, MOST) });
-    if (fresh.length) render((shown = null));
+    memory.update({ renders: [...fresh.reverse(), ...all()].slice(0, MAX_RENDERS) });
+    if (!fresh.length) return;
+    shown = null;
+    render();
   }
 
   render();
-  return { element: h("div.renders", {}, h("div.label", {}, h("span.name", {}, "Recent renders"), advice, h("span.gap"), compare), strip), add };
+  return {
+    element: h(
+      "div.renders",
+      {},
+      h("div.label", {}, h("span.name", {}, "Recent renders"), advice, h("span.gap"), compare),
+      strip,
+    ),
+    add,
+  };
 }

@@ -1,24 +1,48 @@
 // The frame, with a marker for each object and text. A phrase is written only when a gesture changes its meaning.
 import { drag, h, refill } from "./dom.js";
 import { SPANS, colorsIn, nameOf, readPlace, readSize, writePlace } from "./phrases.js";
-import { LISTS, isSection } from "./store.js";
+import { LISTS } from "./store.js";
+import { isSection } from "./values.js";
 
 const SIZE_KEYS = { objects: "relative_size", text_render: "size" };
-const FAN = [[0, 0], [0.06, 0.09], [-0.06, -0.09], [-0.08, 0.06], [0.08, -0.06]];
+const FAN = [
+  [0, 0],
+  [0.06, 0.09],
+  [-0.06, -0.09],
+  [-0.08, 0.06],
+  [0.08, -0.06],
+];
 export const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 export const clamp = (value, high) => Math.min(Math.max(value, 0), high);
 const cellAt = ({ x, y }) => ({ column: clamp(Math.floor(3 * x), 2), row: clamp(Math.floor(3 * y), 2) });
 
+/**
+ * @param {Store} store
+ * @param {HTMLElement} stage
+ * @param {string} list
+ * @param {number} index
+ * @param {string[]} sizes the schema's words, from small to large
+ */
 function marker(store, stage, list, index, sizes) {
-  const [placePath, sizePath] = [[list, index, "location"], [list, index, SIZE_KEYS[list]]];
+  const [placePath, sizePath] = [
+    [list, index, "location"],
+    [list, index, SIZE_KEYS[list]],
+  ];
   const [label, legend] = [h("span.tag"), h("span.legend")];
   const handle = h("span.handle", { title: "Drag to resize", onpointerdown: resize });
-  const element = h("div.marker", { role: "button", tabindex: 0, "data-list": list, "data-key": `${list} ${index}`, onpointerdown: move, onkeydown }, label, legend, handle);
+  const element = h(
+    "div.marker",
+    { role: "button", tabindex: 0, "data-list": list, "data-key": `${list} ${index}`, onpointerdown: move, onkeydown },
+    label,
+    legend,
+    handle,
+  );
   let centre;
 
   function moveTo(cell) {
     const now = readPlace(store.get(placePath));
-    if (!now.known || cell.column !== now.column || cell.row !== now.row) store.set(placePath, writePlace(cell, store.get(placePath)));
+    if (!now.known || cell.column !== now.column || cell.row !== now.row)
+      store.set(placePath, writePlace(cell, store.get(placePath)));
   }
   function sizeTo(size) {
     if (size !== readSize(store.get(sizePath))) store.set(sizePath, sizes[size]);
@@ -37,7 +61,7 @@ function marker(store, stage, list, index, sizes) {
         if (store.isLocked(placePath)) return;
         const point = dragged(to, from);
         stage.dataset.dragging = "";
-        for (const [name, value] of Object.entries(cellAt(point))) stage.style.setProperty(`--${name}`, value);
+        for (const [name, value] of Object.entries(cellAt(point))) stage.style.setProperty(`--${name}`, String(value));
         place(point);
       },
       end(moved, to, from) {
@@ -54,7 +78,7 @@ function marker(store, stage, list, index, sizes) {
       return SPANS.reduce((best, each, i) => (Math.abs(each - span) < Math.abs(SPANS[best] - span) ? i : best), 0);
     };
     drag(event, handle, stage, {
-      move: (to, from) => element.style.setProperty("--span", SPANS[nearest(to, from)]),
+      move: (to, from) => element.style.setProperty("--span", String(SPANS[nearest(to, from)])),
       end(moved, to, from) {
         if (moved) sizeTo(nearest(to, from));
         finish();
@@ -63,7 +87,11 @@ function marker(store, stage, list, index, sizes) {
   }
 
   function onkeydown(event) {
-    const [now, step, growth] = [readPlace(store.get(placePath)), ARROWS[event.key], { "+": 1, "=": 1, "-": -1 }[event.key]];
+    const [now, step, growth] = [
+      readPlace(store.get(placePath)),
+      ARROWS[event.key],
+      { "+": 1, "=": 1, "-": -1 }[event.key],
+    ];
     if (step) moveTo({ column: clamp(now.column + step[0], 2), row: clamp(now.row + step[1], 2) });
     else if (growth) sizeTo(clamp(readSize(store.get(sizePath)) + growth, SPANS.length - 1));
     else if (event.key === "Enter" || event.key === " ") store.select(list, index);
@@ -79,18 +107,19 @@ function marker(store, stage, list, index, sizes) {
   function sync(crowd) {
     const [value, cell] = [store.get([list, index]), readPlace(store.get(placePath))];
     const slot = 3 * cell.row + cell.column;
-    const [dx, dy] = FAN[(crowd[slot] = (crowd[slot] ?? -1) + 1) % FAN.length];
+    crowd[slot] = (crowd[slot] ?? -1) + 1;
+    const [dx, dy] = FAN[crowd[slot] % FAN.length];
     centre = { x: (cell.column + 0.5) / 3 + dx, y: (cell.row + 0.5) / 3 + dy };
     place(centre);
     const [name, size] = [nameOf(value, list, index), readSize(store.get(sizePath))];
-    element.style.setProperty("--span", SPANS[size]);
+    element.style.setProperty("--span", String(SPANS[size]));
     element.style.setProperty("--tint", colorsIn(value.shape_and_color ?? value.color)[0] ?? "");
-    element.style.zIndex = SPANS.length - size;
+    element.style.zIndex = String(SPANS.length - size);
     label.textContent = list === "objects" ? String(index + 1) : name;
     legend.textContent = list === "objects" ? name.slice(0, 60) : "";
     element.title = `${name.slice(0, 120)}\nDrag or use the arrow keys to move it; + and − resize it.`;
     element.setAttribute("aria-label", `${name.slice(0, 60)}, ${value.location ?? "no location"}`);
-    element.setAttribute("aria-pressed", store.selected?.[0] === list && store.selected[1] === index);
+    element.setAttribute("aria-pressed", String(store.isSelected(list, index)));
     element.toggleAttribute("data-vague", !cell.known);
     element.toggleAttribute("data-locked", store.isLocked(placePath));
     handle.hidden = store.isLocked(sizePath);
@@ -98,12 +127,25 @@ function marker(store, stage, list, index, sizes) {
   return { element, sync };
 }
 
+/**
+ * @param {Store} store
+ * @param {Schema} schema
+ */
 export function stageView(store, schema) {
-  const backdrop = h("img.backdrop", { alt: "", hidden: true, draggable: "false", onerror: () => (backdrop.hidden = true), onload: () => setAspect(backdrop.naturalWidth / backdrop.naturalHeight) });
+  const backdrop = h("img.backdrop", {
+    alt: "",
+    hidden: true,
+    draggable: "false",
+    onerror: () => (backdrop.hidden = true),
+    onload: () => setAspect(backdrop.naturalWidth / backdrop.naturalHeight),
+  });
   const layer = h("div.markers");
   const stage = h("div.stage", { role: "group", "aria-label": "Stage" }, backdrop, layer);
-  const setAspect = (ratio) => stage.style.setProperty("--aspect", preferred() ?? ratio ?? 1);
-  let [markers, preferred] = [[], () => null];
+  const setAspect = (ratio) => stage.style.setProperty("--aspect", String(preferred() ?? ratio ?? 1));
+  /** @type {ReturnType<typeof marker>[]} */
+  let markers = [];
+  /** @type {() => number | null} */
+  let preferred = () => null;
 
   function sync() {
     const crowd = {};
@@ -111,9 +153,18 @@ export function stageView(store, schema) {
   }
   store.addEventListener("shape", () => {
     markers = LISTS.flatMap((list) =>
-      store.entries(list).flatMap(({ value, item }, index) =>
-        isSection(value) && !item.muted ? marker(store, stage, list, index, schema[list].fields[SIZE_KEYS[list]].options) : []));
-    refill(layer, markers.map((each) => each.element));
+      store
+        .entries(list)
+        .flatMap(({ value, item }, index) =>
+          isSection(value) && !item.muted
+            ? marker(store, stage, list, index, schema[list].fields?.[SIZE_KEYS[list]].options ?? [])
+            : [],
+        ),
+    );
+    refill(
+      layer,
+      markers.map((each) => each.element),
+    );
   });
   for (const type of ["value", "select"]) store.addEventListener(type, sync);
 

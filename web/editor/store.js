@@ -1,29 +1,57 @@
-// The editor's state (fibo_model/caption/editor.py), with undo. Paths are arrays: ["objects", 0, "location"].
-import { asText } from "./dom.js";
-import { ask } from "./server.js";
+// The editor's state (fibo_model/caption/editor_state.py), with undo. Paths are arrays: ["objects", 0, "location"].
+import { isSection, same } from "./values.js";
 
 export const LISTS = ["objects", "text_render"];
 const UNDO_STEPS = 200;
 const PAUSE = 1000; // milliseconds without a key that end one undo step of typing
 
-export const isSection = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
-const at = (value, path) => path.reduce((v, step) => (v && typeof v === "object" && Object.hasOwn(v, step) ? v[step] : undefined), value);
+/**
+ * @param {any} value
+ * @param {Path} path
+ */
+function at(value, path) {
+  for (const step of path)
+    value = value && typeof value === "object" && Object.hasOwn(value, step) ? value[step] : undefined;
+  return value;
+}
+
+/** Unlike an assignment, this also works for a key named __proto__. */
+const setOwn = (holder, key, value) =>
+  Object.defineProperty(holder, key, { value, enumerable: true, writable: true, configurable: true });
+
+/** @returns {Item} */
 export const added = () => ({ origin: null, muted: false, locks: [] });
+
+/** @returns {State} */
 const blank = () => ({ fibo_editor: 1, caption: {}, base: null, items: {}, locks: [], conflicts: [] });
+
+/** @param {Path} path */
+export const isInList = (path) => LISTS.includes(String(path[0])) && typeof path[1] === "number";
 
 export class Store extends EventTarget {
   state = blank();
-  incoming = null; // the caption that last came in, as text
+  /** @type {string | null} the caption that last came in */
+  incoming = null;
   linked = false;
-  selected = null; // [list, index]
+  /** @type {[list: string, index: number] | null} */
+  selected = null;
   version = 0;
+  /** @type {string[]} */
   past = [];
+  /** @type {string[]} */
   future = [];
+  /** @type {string | null} */
+  burst = null;
+  editedAt = 0;
 
-  /** `save` is given the state as text after each edit. */
-  constructor(save) {
+  /**
+   * @param {(state: string) => void} save is called after each edit
+   * @param {(route: string, body: object) => Promise<any>} ask calls a route of the server
+   */
+  constructor(save, ask) {
     super();
     this.save = save;
+    this.ask = ask;
   }
 
   /** "shape" when fields may have come or gone, and then always "value". */
@@ -40,30 +68,41 @@ export class Store extends EventTarget {
     return this.linked && this.state.base !== null;
   }
 
-  /** The state that `read` gives, over the incoming caption; `more` asks the server for a change to it. */
+  /**
+   * The state that `read` gives, over the incoming caption; `more` asks the server for a change to it.
+   * @returns {Promise<State>}
+   */
   async computed(more = {}, read = () => this.text) {
     for (;;) {
       const version = this.version;
-      const state = await ask("state", { state: read(), incoming: this.linked ? this.incoming : null, ...more });
+      const state = await this.ask("state", { state: read(), incoming: this.linked ? this.incoming : null, ...more });
       if (version === this.version) return state;
     }
   }
 
-  /** Show a state without saving it: that would make ComfyUI run the graph again for the same caption. */
+  /**
+   * Show a state without saving it: that would make ComfyUI run the graph again for the same caption.
+   * @param {() => string} [read]
+   */
   async show(read) {
     const state = await this.computed({}, read);
-    const same = JSON.stringify(state) === this.text;
+    const unchanged = JSON.stringify(state) === this.text;
     this.state = state;
     this.version++;
-    this.announce(same ? "value" : "shape");
+    this.announce(unchanged ? "value" : "shape");
   }
 
-  /** One undo step. Edits in quick succession with the same `burst` share a step. */
+  /**
+   * One undo step. Edits in quick succession with the same `burst` share a step.
+   * @param {(state: State) => unknown} change
+   * @param {{ kind?: string, burst?: string | null }} options
+   */
   edit(change, { kind = "shape", burst = null } = {}) {
     const before = this.text;
     change(this.state);
     if (this.text === before) return;
-    if (!burst || burst !== this.burst || Date.now() - this.editedAt > PAUSE) this.past = [...this.past.slice(-UNDO_STEPS), before];
+    if (!burst || burst !== this.burst || Date.now() - this.editedAt > PAUSE)
+      this.past = [...this.past.slice(-UNDO_STEPS), before];
     Object.assign(this, { burst, editedAt: Date.now(), future: [] });
     this.commit(kind);
   }
@@ -74,6 +113,11 @@ export class Store extends EventTarget {
     this.announce(kind);
   }
 
+  /**
+   * @param {object} more
+   * @param {{ burst?: string }} [options]
+   * @param {() => string} [read]
+   */
   async editOnServer(more, options, read) {
     const state = await this.computed(more, read);
     this.edit(() => (this.state = state), options);
@@ -91,23 +135,36 @@ export class Store extends EventTarget {
   undo = () => this.travel(this.past, this.future);
   redo = () => this.travel(this.future, this.past);
 
+  /** @param {Path} path */
   get(path) {
     return at(this.state.caption, path);
   }
 
-  /** A list's entries: { value, item }. */
+  /**
+   * @param {string} list
+   * @returns {Entry[]}
+   */
   entries(list) {
     const values = this.get([list]);
     if (!Array.isArray(values)) return [];
     return values.map((value, index) => ({ value, item: this.state.items[list]?.[index] ?? added() }));
   }
 
-  /** Write inside an `edit`. */
+  /**
+   * Write inside an `edit`.
+   * @param {string} list
+   * @param {Entry[]} entries
+   */
   putEntries(list, entries) {
     this.state.caption[list] = entries.map((entry) => entry.value);
     this.state.items[list] = entries.map((entry) => entry.item);
   }
 
+  /**
+   * @param {string} list
+   * @param {(entries: Entry[]) => unknown} change
+   * @param {number | null} selected the index to select afterwards
+   */
   editList(list, change, selected = null) {
     this.edit(() => {
       const entries = this.entries(list);
@@ -121,44 +178,77 @@ export class Store extends EventTarget {
     this.editList(list, (entries) => entries.splice(index, 0, { value: structuredClone(value), item: added() }), index);
   }
 
+  /**
+   * @param {string} list
+   * @param {number | null} index
+   */
   select(list, index) {
     this.selected = index === null ? null : [list, index];
     this.dispatchEvent(new Event("select"));
   }
 
-  /** Write inside an `edit`. Nothing or empty text removes the field. */
-  put(path, value) {
-    let holder = this.state.caption;
-    for (const step of path.slice(0, -1)) holder = typeof at(holder, [step]) === "object" && holder[step] ? holder[step] : (holder[step] = {});
-    if (value === undefined || value === "") delete holder[path.at(-1)];
-    else Object.defineProperty(holder, path.at(-1), { value, enumerable: true, writable: true, configurable: true });
+  /**
+   * @param {string} list
+   * @param {number} index
+   */
+  isSelected(list, index) {
+    return this.selected?.[0] === list && this.selected[1] === index;
   }
 
+  /**
+   * Write inside an `edit`. Nothing or empty text removes the field.
+   * @param {Path} path
+   * @param {unknown} value
+   */
+  put(path, value) {
+    let holder = this.state.caption;
+    for (const step of path.slice(0, -1)) {
+      const inner = at(holder, [step]);
+      if (inner === null || typeof inner !== "object") setOwn(holder, step, {});
+      holder = holder[step];
+    }
+    const key = path[path.length - 1];
+    if (value === undefined || value === "") delete holder[key];
+    else setOwn(holder, key, value);
+  }
+
+  /**
+   * @param {Path} path
+   * @param {unknown} value
+   * @param {{ kind?: string, burst?: string }} options
+   */
   set(path, value, options = { kind: "value" }) {
     if (!this.isLocked(path)) this.edit(() => this.put(path, value), options);
   }
 
+  /** @param {Path} path */
   itemOf(path) {
-    return LISTS.includes(path[0]) && typeof path[1] === "number" ? this.entries(path[0])[path[1]]?.item : undefined;
+    return isInList(path) ? this.entries(String(path[0]))[path[1]]?.item : undefined;
   }
 
+  /** @param {Path} path */
   baseAt(path) {
     const item = this.itemOf(path);
     return at(this.state.base, item ? [path[0], item.origin ?? -1, ...path.slice(2)] : path);
   }
 
+  /** @param {Path} path */
   isChanged(path) {
-    return this.tracking && asText(this.get(path)) !== asText(this.baseAt(path));
+    return this.tracking && !same(this.get(path), this.baseAt(path));
   }
 
   /** The base's items that the user removed: { value, origin }. */
   removed(list) {
-    const [base, kept] = [this.tracking && this.state.base[list], this.entries(list).map(({ item }) => item.origin)];
-    return Array.isArray(base) ? base.map((value, origin) => ({ value, origin })).filter(({ origin }) => !kept.includes(origin)) : [];
+    const [base, kept] = [this.tracking && this.state.base?.[list], this.entries(list).map(({ item }) => item.origin)];
+    return Array.isArray(base)
+      ? base.map((value, origin) => ({ value, origin })).filter(({ origin }) => !kept.includes(origin))
+      : [];
   }
 
   isReordered(list) {
-    const origins = this.entries(list).map(({ item }) => item.origin).filter((origin) => origin !== null);
+    const origins = this.entries(list)
+      .map(({ item }) => item.origin)
+      .filter((origin) => origin !== null);
     return this.tracking && origins.some((origin, index) => origin < origins[index - 1]);
   }
 
@@ -171,29 +261,45 @@ export class Store extends EventTarget {
       return Object.keys({ ...sides[0], ...sides[1] }).filter((name) => this.isChanged([...path, name])).length;
     };
     if (!LISTS.includes(key) || !Array.isArray(this.get([key]) ?? [])) return fields([key]);
-    const each = this.entries(key).map(({ item }, index) => (item.origin === null ? 1 : fields([key, index]) + item.muted));
-    return each.reduce((sum, count) => sum + count, this.removed(key).length + this.isReordered(key));
+    const each = this.entries(key).map(({ item }, index) =>
+      item.origin === null ? 1 : fields([key, index]) + Number(item.muted),
+    );
+    return each.reduce((sum, count) => sum + count, this.removed(key).length + Number(this.isReordered(key)));
   }
 
+  /** @param {Path} path */
   isLocked(path) {
     const item = this.itemOf(path);
-    return item ? item.locks.includes(path[2]) : this.state.locks.includes(path.join("."));
+    return item ? item.locks.includes(String(path[2])) : this.state.locks.includes(path.join("."));
   }
 
+  /** @param {Path} path */
   toggleLock(path) {
     const toggled = (locks, name) => (locks.includes(name) ? locks.filter((each) => each !== name) : [...locks, name]);
-    this.edit((state) => {
-      if (!this.itemOf(path)) return (state.locks = toggled(state.locks, path.join(".")));
-      const item = (state.items[path[0]] = this.entries(path[0]).map((entry) => entry.item))[path[1]];
-      item.locks = toggled(item.locks, path[2]);
-    }, { kind: "value" });
+    this.edit(
+      (state) => {
+        if (this.itemOf(path)) {
+          const list = String(path[0]);
+          state.items[list] = this.entries(list).map((entry) => entry.item);
+          const item = state.items[list][path[1]];
+          item.locks = toggled(item.locks, path[2]);
+        } else state.locks = toggled(state.locks, path.join("."));
+      },
+      { kind: "value" },
+    );
   }
 
-  /** Every text in the caption: [path, text]. */
+  /**
+   * Every text in the caption.
+   * @param {any} value
+   * @param {Path} path
+   * @returns {Generator<[Path, string]>}
+   */
   *texts(value = this.state.caption, path = []) {
     if (typeof value === "string") yield [path, value];
     else if (value && typeof value === "object") {
-      for (const [step, inner] of Array.isArray(value) ? value.entries() : Object.entries(value)) yield* this.texts(inner, [...path, step]);
+      for (const [step, inner] of Array.isArray(value) ? value.entries() : Object.entries(value))
+        yield* this.texts(inner, [...path, step]);
     }
   }
 }

@@ -10,43 +10,72 @@ import { stageView } from "./stage.js";
 
 const isTextBox = (element) => element.matches("textarea, input:not([type=range])");
 
+/**
+ * @param {Store} store
+ * @param {Graph} graph
+ */
 function tokenCount(store, graph) {
   const element = h("span.tokens");
   async function count() {
     const version = store.version;
     const { tokens, limit } = await ask("tokens", { state: store.text, encoder: graph.encoder() }).catch(() => ({}));
     if (version !== store.version) return;
-    element.textContent = tokens == null ? "No token count" : `${tokens.toLocaleString("en")} / ${limit.toLocaleString("en")} tokens`;
-    element.title = tokens == null ? "Counting needs a tokenizer: add a FIBO loader." : "As the text encoder will count them";
+    element.textContent =
+      tokens == null ? "No token count" : `${tokens.toLocaleString("en")} / ${limit.toLocaleString("en")} tokens`;
+    element.title =
+      tokens == null ? "Counting needs a tokenizer: add a FIBO loader." : "As the text encoder will count them";
     element.classList.toggle("fe-over", tokens > limit);
   }
   store.addEventListener("value", debounced(count, 250));
   return element;
 }
 
-/** The editor's link to the node before it. */
+/**
+ * The editor's link to the node before it.
+ * @param {Store} store
+ * @param {Graph} graph
+ * @param {{ changes(): number }} form
+ */
 function upstreamBar(store, graph, form) {
   const text = h("span.phrase");
-  const revert = button("Revert all", () => store.edit((state) => {
-    Object.assign(state, { caption: structuredClone(state.base), conflicts: [] });
-    state.items = Object.fromEntries(Object.entries(state.items).map(([list]) => [list, (state.base[list] ?? []).map((_, origin) => ({ origin, muted: false, locks: [] }))]));
-  }));
-  const detach = button("Detach", () => {
-    store.edit((state) => Object.assign(state, { base: null, conflicts: [] }));
-    graph.disconnect();
-  }, { title: "Keep this caption as the editor's own, and cut the link" });
+  const revert = button("Revert all", () =>
+    store.edit((state) => {
+      Object.assign(state, { caption: structuredClone(state.base), conflicts: [] });
+      state.items = Object.fromEntries(
+        Object.entries(state.items).map(([list]) => [
+          list,
+          (state.base?.[list] ?? []).map((_, origin) => ({ origin, muted: false, locks: [] })),
+        ]),
+      );
+    }),
+  );
+  const detach = button(
+    "Detach",
+    () => {
+      store.edit((state) => Object.assign(state, { base: null, conflicts: [] }));
+      graph.disconnect();
+    },
+    { title: "Keep this caption as the editor's own, and cut the link" },
+  );
   const element = h("span.upstream", { hidden: true }, text, revert, detach);
   store.addEventListener("value", () => {
     const count = form.changes();
     element.hidden = !store.linked;
-    text.textContent = !store.tracking ? "Run once to load the incoming caption" : `${count || "No"} ${count === 1 ? "change" : "changes"} to the incoming caption`;
+    text.textContent = !store.tracking
+      ? "Run once to load the incoming caption"
+      : `${count || "No"} ${count === 1 ? "change" : "changes"} to the incoming caption`;
     revert.hidden = !count;
     detach.hidden = !store.tracking;
   });
   return element;
 }
 
-/** `graph` is what the editor needs of ComfyUI: { encoder, aspect, disconnect, claimUndo }. */
+/**
+ * @param {Store} store
+ * @param {Schema} schema
+ * @param {Memory} memory
+ * @param {Graph} graph
+ */
 export function editorView(store, schema, memory, graph) {
   const notices = noticesView(store);
   const { report } = notices;
@@ -54,17 +83,27 @@ export function editorView(store, schema, memory, graph) {
   const [stage, overlay] = [stageView(store, schema), h("div.overlay")];
   const renders = rendersView(store, { memory, stage, overlay, report });
 
-  const bring = (source) => report(async () => store.editOnServer({ text: source instanceof Blob ? await ask("file", source) : source }));
-  const chooser = h("input", { type: "file", accept: ".json,.txt,.png", hidden: true, onchange: () => bring(chooser.files[0]).then(() => (chooser.value = "")) });
+  const bring = (source) =>
+    report(async () => store.editOnServer({ text: source instanceof Blob ? await ask("file", source) : source }));
+  const chooser = h("input", {
+    type: "file",
+    accept: ".json,.txt,.png",
+    hidden: true,
+    onchange: () => bring(chooser.files?.[0]).then(() => (chooser.value = "")),
+  });
   const [undo, redo] = [iconButton("undo", "Undo", store.undo), iconButton("redo", "Redo", store.redo)];
   store.addEventListener("value", () => ([undo.disabled, redo.disabled] = [!store.past.length, !store.future.length]));
 
   function toggleLarge() {
     if (root.parentElement instanceof HTMLDialogElement) return root.parentElement.close();
     const home = root.parentElement;
-    const dialog = h("dialog.large", { "aria-label": "FIBO caption editor", onclick: ({ target }) => target === dialog && dialog.close() }, root);
+    const dialog = h(
+      "dialog.large",
+      { "aria-label": "FIBO caption editor", onclick: ({ target }) => target === dialog && dialog.close() },
+      root,
+    );
     dialog.addEventListener("close", () => {
-      home.append(root);
+      home?.append(root);
       dialog.remove();
       large.focus();
     });
@@ -73,14 +112,31 @@ export function editorView(store, schema, memory, graph) {
   }
   const large = iconButton("expand", "Large view", toggleLarge);
 
-  const root = h("div.root", { tabindex: -1, "data-capture-wheel": "true" },
-    h("div.columns", {},
+  const root = h(
+    "div.root",
+    { tabindex: -1, "data-capture-wheel": "true" },
+    h(
+      "div.columns",
+      {},
       h("div.left", {}, h("div.frame", {}, stage.element), dialView(store), renders.element),
       h("div.right", {}, form.tabs, form.panel),
-      overlay),
+      overlay,
+    ),
     reviewView(store, { memory, overlay }),
     notices.element,
-    h("div.toolbar", {}, undo, redo, iconButton("open", "Import a JSON file or a FIBO PNG; or paste or drop it", () => chooser.click()), chooser, upstreamBar(store, graph, form), h("span.gap"), tokenCount(store, graph), large));
+    h(
+      "div.toolbar",
+      {},
+      undo,
+      redo,
+      iconButton("open", "Import a JSON file or a FIBO PNG; or paste or drop it", () => chooser.click()),
+      chooser,
+      upstreamBar(store, graph, form),
+      h("span.gap"),
+      tokenCount(store, graph),
+      large,
+    ),
+  );
 
   // What happens in the editor stays there, or ComfyUI would delete, move or replace the node. Run and Save get through.
   const listeners = {
@@ -96,13 +152,15 @@ export function editorView(store, schema, memory, graph) {
     pointerdown: (event) => event.button !== 1 && event.stopPropagation(),
     pointerenter: () => stage.fit(graph.aspect),
     copy: (event) => event.stopPropagation(),
-    dragover: (event) => event.dataTransfer.types.includes("Files") && (event.preventDefault(), event.stopPropagation()),
+    dragover: (event) =>
+      event.dataTransfer.types.includes("Files") && (event.preventDefault(), event.stopPropagation()),
     drop: (event) => take(event, event.dataTransfer),
     paste: (event) => take(event, event.clipboardData),
   };
   function take(event, { files }) {
     event.stopPropagation();
-    const source = files[0] ?? (!isTextBox(event.target) && (event.clipboardData ?? event.dataTransfer).getData("text"));
+    const source =
+      files[0] ?? (!isTextBox(event.target) && (event.clipboardData ?? event.dataTransfer).getData("text"));
     if (!source) return;
     event.preventDefault();
     bring(source);

@@ -90,7 +90,7 @@ def prepare_comfyui():
     management.minimum_inference_memory = lambda: inference
     management.EXTRA_RESERVED_VRAM /= SCALE
     for name, module in list(sys.modules.items()):
-        if name.endswith(".fibo_model.devices"):
+        if name.endswith(".fibo_model.sampling.placement"):
             module.GIB = GIB
 
 

@@ -7,7 +7,7 @@ from fibo_model.checkpoint.variants import Defaults
 from fibo_model.networks.text_encoder import CaptionTokenizer, TextEncoder
 from fibo_model.networks.transformer import Transformer, TransformerConfig
 from fibo_model.networks.vae import Vae, VaeConfig
-from fibo_model.pipeline import Pipeline
+from fibo_model.sampling.pipeline import Pipeline
 from support.tiny import byte_tokenizer, lively
 
 SIZE = 176  # stands for 1024

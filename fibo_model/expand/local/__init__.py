@@ -1,0 +1,1 @@
+"""Writers that run a language model on this machine."""

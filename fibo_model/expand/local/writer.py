@@ -1,0 +1,78 @@
+"""The base of the writers that run on this machine."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+import torch
+from llguidance import LLTokenizer
+from torch import nn
+
+from ...errors import FiboError
+from ..messages import Dialect, turns
+from ..request import Progress, Request
+from .constraint import Constraint
+from .decoding import MAX_NEW_TOKENS, Passes, decode
+
+ANSWER_TOKENS = 3000  # tokens of context that a prompt must leave
+
+
+def as_text(text: str, control_tokens: Iterable[str]) -> str:
+    """A user's `<|im_end|>` stays text, and ends no turn."""
+    present = sorted((token for token in control_tokens if token in text and token.strip()[1:]), key=len, reverse=True)
+    return re.sub("|".join(map(re.escape, present)), lambda m: f"{m[0][0]} {m[0][1:]}", text) if present else text
+
+
+def can_use_cuda_graphs(model: nn.Module, device: torch.device) -> bool:
+    """A graph replays fixed addresses, so no weight may be fetched or patched on the way."""
+    patched = any(getattr(layer, "weight_function", None) for layer in model.modules())
+    return device.type == "cuda" and not patched and all(p.device.type == "cuda" for p in model.parameters())
+
+
+class LocalWriter:
+    name: str
+    dialect: Dialect
+    has_vision: bool
+    context: int
+    control_tokens: list[str]
+
+    def make_vocabulary(self) -> LLTokenizer:
+        raise NotImplementedError
+
+    def start(self, request: Request) -> Passes:
+        raise NotImplementedError
+
+    @cached_property
+    def vocabulary(self) -> LLTokenizer:
+        try:
+            return self.make_vocabulary()
+        except ValueError as error:
+            raise FiboError(
+                f"{self.name} can't write captions: its tokenizer is of an unknown kind ({error})."
+            ) from None
+
+    def turns(self, request: Request) -> list[tuple[str, str]]:
+        if request.images and not self.has_vision:
+            raise FiboError(f"{self.name} can't see images. Use a vision model, such as FIBO-vlm.")
+        return [(role, as_text(text, self.control_tokens)) for role, text in turns(request, self.dialect)]
+
+    def check_room(self, prompt_tokens: int) -> None:
+        if prompt_tokens + min(ANSWER_TOKENS, self.context // 3) > self.context:
+            raise FiboError(
+                f"The request has {prompt_tokens:,} tokens, which leaves {self.name} too few of its {self.context:,}."
+            )
+
+    def count(self, text: str) -> int:
+        return len(self.vocabulary.tokenize_str(text))
+
+    @torch.no_grad()
+    def write(self, request: Request, progress: Progress) -> str:
+        constraint = Constraint(self.vocabulary, request, self.dialect)
+        return decode(self.start(request), constraint, request, self.dialect, progress)
+
+
+def working_bytes(config: object, dtype: torch.dtype) -> int:
+    """A full cache, and the activations of a long prompt."""
+    width, heads, layers = (getattr(config, n, 1) for n in ("hidden_size", "num_attention_heads", "num_hidden_layers"))
+    cached = 2 * layers * getattr(config, "num_key_value_heads", heads) * getattr(config, "head_dim", width // heads)
+    return (2 * cached + 16 * width) * MAX_NEW_TOKENS * dtype.itemsize

@@ -1,0 +1,1 @@
+"""Writers behind an OpenAI-compatible endpoint."""

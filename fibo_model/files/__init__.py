@@ -1,0 +1,1 @@
+"""Reading and writing ordinary files. Nothing here knows of captions' fields or of models."""

@@ -1,0 +1,11 @@
+"""The HTTP routes."""
+
+from .editor import register_editor
+from .voting import register_voting
+from .web_files import register_files
+
+
+def register_routes() -> None:
+    register_editor()
+    register_voting()
+    register_files()

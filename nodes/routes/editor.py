@@ -1,0 +1,98 @@
+"""What the editor asks of the server. Each route computes an answer from its request; none writes anything."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+from pydantic import BaseModel, NonNegativeInt, ValidationError
+from server import PromptServer
+
+from ...fibo_model.caption import MAX_TOKENS, Caption, read_caption, to_wire, with_scores
+from ...fibo_model.caption.changes import diff
+from ...fibo_model.caption.editor_state import effective_caption, read_state
+from ...fibo_model.caption.files import MAX_PNG_BYTES, caption_text
+from ...fibo_model.caption.limits import MAX_BYTES
+from ...fibo_model.caption.rebase import resolve_conflict, run_editor, with_caption
+from ...fibo_model.checkpoint.files import Stored, read_stored
+from ...fibo_model.checkpoint.tokenizer import find_tokenizer
+from ...fibo_model.errors import FiboError
+from ...fibo_model.networks.text_encoder import CaptionTokenizer
+from ..folders import component_sources, download_folder, tokenizer_files
+
+
+class Question(BaseModel):
+    state: str = ""
+    incoming: str | None = None
+    text: str | None = None  # a whole caption to put in the state
+    resolve_conflict: NonNegativeInt | None = None  # the conflict to apply
+    encoder: str = ""  # a name in FIBO Text Encoder Loader's list
+    before: str = ""
+    after: str = ""
+
+
+def _question(body: bytes) -> Question:
+    try:
+        return Question.model_validate(json.loads(body))
+    except (ValidationError, ValueError, RecursionError):
+        raise FiboError("The request is not one that the caption editor makes.") from None
+
+
+def _state(body: bytes) -> Any:
+    question = _question(body)
+    _, state = run_editor(question.state, question.incoming)
+    if question.text is not None:
+        state = with_caption(state, read_caption(question.text))
+    if question.resolve_conflict is not None and question.resolve_conflict < len(state.conflicts):
+        state = resolve_conflict(state, question.resolve_conflict)
+    return state.model_dump()
+
+
+@lru_cache(maxsize=2)
+def _tokenizer(source: Path | None) -> CaptionTokenizer:
+    """With no encoder in the graph, any SmolLM3 tokenizer on this machine."""
+    stored = read_stored(source) if source and source.is_file() else Stored(source or download_folder() / "-", {}, {})
+    return find_tokenizer(stored, {}, tokenizer_files())
+
+
+def _tokens(body: bytes) -> Any:
+    question = _question(body)
+    caption = effective_caption(read_state(question.state))
+    try:
+        tokenizer = _tokenizer(component_sources("text_encoders", "text_encoder").get(question.encoder))
+    except FiboError:
+        return {"tokens": None, "limit": MAX_TOKENS}
+    return {"tokens": tokenizer.count(to_wire(with_scores(caption))) if caption else 0, "limit": MAX_TOKENS}
+
+
+def _diff(body: bytes) -> Any:
+    question = _question(body)
+    changes = diff(read_caption(question.before), read_caption(question.after))
+    return [change.as_json() for change in changes]
+
+
+def _route(answer: Callable[[bytes], Any], limit: int) -> Callable[[web.Request], Awaitable[web.Response]]:
+    async def handle(request: web.Request) -> web.Response:
+        if request.content_length is None or request.content_length > limit:
+            return web.json_response({"error": f"This is over the limit of {limit:,} bytes."}, status=413)
+        try:
+            return web.json_response(await asyncio.to_thread(answer, await request.read()))
+        except FiboError as error:
+            return web.json_response({"error": str(error)}, status=400)
+
+    return handle
+
+
+def register_editor() -> None:
+    answers: dict[str, tuple[Callable[[bytes], Any], int]] = {
+        "schema": (lambda _: Caption.model_json_schema(), MAX_BYTES),
+        "state": (_state, 3 * MAX_BYTES),
+        "tokens": (_tokens, MAX_BYTES),
+        "diff": (_diff, 2 * MAX_BYTES),
+        "file": (lambda body: caption_text(body, "This file"), MAX_PNG_BYTES),
+    }
+    for name, (answer, limit) in answers.items():
+        PromptServer.instance.routes.post(f"/fibo/{name}")(_route(answer, limit))
