@@ -69,7 +69,8 @@ def lora_step(ours, theirs, size):
     ours, sigma = with_lora(ours, RANK, int8=False, generator=None), torch.ones(1)
     for block in ours.blocks:
         block.recompute = True
-    theirs.add_adapter(LoraConfig(r=RANK, lora_alpha=RANK, target_modules=[*lora_pairs(ours)]))
+    with patch.object(torch.nn.Module, "to", lambda module, *_, **__: module):  # which fails on tensors without data
+        theirs.add_adapter(LoraConfig(r=RANK, lora_alpha=RANK, target_modules=[*lora_pairs(ours)]))
     theirs.enable_gradient_checkpointing()
     their_flops = flops(lambda: velocity(theirs, latent, states, sigma).sum().backward())
     compare(f"a LoRA step at {size}²", their_flops, flops(lambda: ours(latent, states, sigma).sum().backward()))

@@ -11,6 +11,7 @@ from ..fibo_model.caption import read_caption, to_wire
 from ..fibo_model.caption.files import load_captions, to_readable
 from ..fibo_model.files.atomic import atomic
 from ..fibo_model.files.png import save_png
+from . import saved_files
 from .common import as_images, caption_input, caption_output, schema, status
 from .folders import caption_sources, change_stamp, choose, numbered_files
 
@@ -61,10 +62,15 @@ class FiboSaveCaption(io.ComfyNode):
         )
 
     @classmethod
+    def fingerprint_inputs(cls, **_: Any) -> object:
+        return saved_files.losses(cls)
+
+    @classmethod
     def execute(cls, caption: str, filename_prefix: str) -> io.NodeOutput:
         content = to_readable(read_caption(caption))
         with atomic(path := next(numbered_files(filename_prefix, ".json"))) as partial:
             partial.write_bytes(content)
+        saved_files.remember(cls, path)
         return io.NodeOutput(ui=status(f"Saved as {_in_output(path).as_posix()}"))
 
 
@@ -85,6 +91,10 @@ class FiboSaveImage(io.ComfyNode):
         )
 
     @classmethod
+    def fingerprint_inputs(cls, **_: Any) -> object:
+        return saved_files.losses(cls)
+
+    @classmethod
     def execute(cls, images: Any, caption: str, filename_prefix: str) -> io.NodeOutput:
         wire, chunks = to_wire(read_caption(caption)), {"prompt": cls.hidden.prompt, **(cls.hidden.extra_pnginfo or {})}
         if args.disable_metadata:
@@ -92,6 +102,7 @@ class FiboSaveImage(io.ComfyNode):
         saved = []
         for image, path in zip(as_images([images]), numbered_files(filename_prefix, ".png", *images.shape[2:0:-1])):
             save_png(image, path, wire, **chunks)
+            saved_files.remember(cls, path)
             saved.append(
                 {"filename": path.name, "subfolder": "/".join(_in_output(path).parent.parts), "type": "output"}
             )

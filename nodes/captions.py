@@ -5,13 +5,15 @@ from comfy_api.latest import io
 from ..fibo_model.caption import Caption, CaptionData, read_caption, tidy, to_wire
 from ..fibo_model.caption.changes import Change, diff
 from ..fibo_model.caption.paths import get_attribute, set_attribute, split_paths, take_from
+from ..fibo_model.errors import naming
 from .common import caption_input, caption_output, schema, status
 
 PATH_TIP = "An attribute path, such as lighting.direction or objects[0].shape_and_color. Objects count from 0."
 
 
-def _read(text: str) -> CaptionData:
-    return tidy(read_caption(text))
+def _read(text: str, name: str = "caption") -> CaptionData:
+    with naming(name):
+        return tidy(read_caption(text))
 
 
 def _report(changes: list[Change]) -> str:
@@ -88,7 +90,7 @@ class FiboTakeSections(io.ComfyNode):
     @classmethod
     def execute(cls, caption: str, source: str, paths: str = "", **sections: bool) -> io.NodeOutput:
         chosen = [name for name, on in sections.items() if on] + [*split_paths(paths)]
-        taken, lacking = take_from(before := _read(caption), _read(source), chosen)
+        taken, lacking = take_from(before := _read(caption), _read(source, "source"), chosen)
         remarks = [f"The source has no {path}, so the caption keeps its own." for path in lacking]
         return io.NodeOutput(to_wire(taken), ui=status(*remarks, _report(diff(before, taken))))
 
@@ -110,7 +112,7 @@ class FiboCaptionDiff(io.ComfyNode):
 
     @classmethod
     def execute(cls, before: str, after: str) -> io.NodeOutput:
-        changes = diff(_read(before), _read(after))
+        changes = diff(_read(before, "before"), _read(after, "after"))
         return io.NodeOutput(_report(changes), len(changes), ui=status(_report(changes)))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import comfy.model_management
 import torch
 from comfy_api.latest import io
+from comfy_execution.graph_utils import is_link
 from node_helpers import conditioning_set_values
 
 from ..fibo_model.caption import (
@@ -19,7 +20,7 @@ from ..fibo_model.caption import (
     to_wire,
 )
 from ..fibo_model.caption import default_negative as negative_for
-from ..fibo_model.errors import FiboError
+from ..fibo_model.errors import FiboError, naming
 from ..fibo_model.files.images import upright_rgb
 from ..fibo_model.files.pixels import to_image
 from ..fibo_model.networks.vae import CHANNELS, SCALE
@@ -72,7 +73,8 @@ def _encode(clip: Any, caption: CaptionData, negative: str, default_negative: bo
     """Both conditionings, and the caption as the encoder read it, with its length."""
     wire = to_wire(caption)
     count = tokenizer_of(clip).count(wire)
-    against = encoder_text(negative) or (negative_for(caption) if default_negative else "")
+    with naming("negative"):
+        against = encoder_text(negative) or (negative_for(caption) if default_negative else "")
     return [clip.encode_from_tokens_scheduled(clip.tokenize(text)) for text in (wire, against)], wire, count
 
 
@@ -189,8 +191,8 @@ class FiboEmptyLatent(io.ComfyNode):
             "Sets the image's size. The sampler's schedule follows it.",
             inputs=[
                 io.Combo.Input("size", [*SIZES], tooltip="A size that FIBO was trained at, or custom."),
-                io.Int.Input("width", **side, tooltip="In pixels, when size is custom."),
-                io.Int.Input("height", **side, tooltip="In pixels, when size is custom."),
+                io.Int.Input("width", **side, tooltip="In pixels, when size is custom or this is linked."),
+                io.Int.Input("height", **side, tooltip="In pixels, when size is custom or this is linked."),
                 io.Int.Input("batch_size", default=1, min=1, max=MAX_BATCH, tooltip="How many images to draw at once."),
             ],
             outputs=[
@@ -198,11 +200,15 @@ class FiboEmptyLatent(io.ComfyNode):
                 io.Int.Output("width_out", "width", tooltip="In pixels."),
                 io.Int.Output("height_out", "height", tooltip="In pixels."),
             ],
+            hidden=[io.Hidden.dynprompt],
         )
 
     @classmethod
     def execute(cls, size: str, width: int, height: int, batch_size: int) -> io.NodeOutput:
-        width, height = choose(SIZES, size) or (width, height)
+        if preset := choose(SIZES, size):  # a linked side overrules it
+            inputs = cls.hidden.dynprompt.get_node(cls.hidden.unique_id)["inputs"]
+            width = width if is_link(inputs["width"]) else preset[0]
+            height = height if is_link(inputs["height"]) else preset[1]
         check_size(width, height)
         if not 1 <= batch_size <= MAX_BATCH:  # ComfyUI doesn't check a value that arrives over a link
             raise FiboError(f"batch_size must be between 1 and {MAX_BATCH}; got {batch_size}.")

@@ -10,7 +10,7 @@ from comfy_api.latest import io, ui
 from ..fibo_model.caption import read_caption
 from ..fibo_model.caption.changes import diff
 from ..fibo_model.data.dino import Dino
-from ..fibo_model.errors import FiboError
+from ..fibo_model.errors import FiboError, naming
 from ..fibo_model.evaluate.change_map import THRESHOLD, ChangeMap
 from ..fibo_model.evaluate.study import Study
 from ..fibo_model.evaluate.tabr import Comparison, paired, scores_of
@@ -126,7 +126,10 @@ class FiboChangeMap(io.ComfyNode):
         maps = [ChangeMap.of(a, b, threshold) for a, b in zip(earlier, _pictures([after]))]
         lines = [each.summary() for each in maps]
         if caption_before and caption_after:
-            changes = diff(read_caption(caption_before), read_caption(caption_after))
+            with naming("caption_before"):
+                earlier_caption = read_caption(caption_before)
+            with naming("caption_after"):
+                changes = diff(earlier_caption, read_caption(caption_after))
             lines += [change.brief() for change in changes] or ["The captions are the same."]
         pictures = as_batch(*(each.picture() for each in maps))
         masks = torch.stack([torch.from_numpy(each.changed).float() for each in maps])

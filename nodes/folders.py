@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
@@ -85,10 +86,22 @@ def caption_sources() -> dict[str, Path]:
     return folders | {file.name: file for file in sorted(root.glob("*")) if file.suffix.lower() in CAPTION_SUFFIXES}
 
 
+def _with_dates(prefix: str) -> str:
+    """Expands %date:yyyy-MM-dd hh.mm.ss% where the browser hasn't: in a linked prefix, or in a request to the API."""
+    now = datetime.now()
+    parts = {"y": now.year, "M": now.month, "d": now.day, "h": now.hour, "m": now.minute, "s": now.second}
+
+    def number(match: re.Match[str]) -> str:
+        text = str(parts[match[0][0]]).zfill(len(match[0]))
+        return text[-2:] if match[0] == "yy" else text
+
+    return re.sub(r"%date:([^%]+)%", lambda match: re.sub(r"yyyy|yy|([Mdhms])\1?", number, match[1]), prefix)
+
+
 def numbered_files(prefix: str, suffix: str, width: int = 0, height: int = 0) -> Iterator[Path]:
     """Unused names in the output folder, as core's save nodes make them. Core refuses a prefix that leads outside."""
     folder, name, first, *_ = folder_paths.get_save_image_path(
-        prefix, folder_paths.get_output_directory(), width, height
+        _with_dates(prefix), folder_paths.get_output_directory(), width, height
     )
     paths = (Path(folder) / f"{name.replace('%batch_num%', '0')}_{number:05}_{suffix}" for number in count(first))
     return (path for path in paths if not path.exists())

@@ -11,6 +11,7 @@ from ..fibo_model.checkpoint.download import SOURCES, download
 from ..fibo_model.checkpoint.folder import DEMO, DEMO_FOLDER, DEMO_NOTE, model_folder
 from ..fibo_model.checkpoint.variants import ASSUMED_NOTE
 from ..fibo_model.sampling.placement import NO_BFLOAT16
+from . import saved_files
 from .common import schema, show_status, status
 from .folders import choose, component_sources, download_folder, model_folders
 from .native.clip import load_clip
@@ -127,6 +128,10 @@ class FiboDownload(io.ComfyNode):
         )
 
     @classmethod
+    def fingerprint_inputs(cls, **_: Any) -> object:
+        return saved_files.losses(cls)
+
+    @classmethod
     def execute(cls, model: str) -> io.NodeOutput:
         bar, shown = ProgressBar(1), ""
 
@@ -138,7 +143,7 @@ class FiboDownload(io.ComfyNode):
                 bar.update_absolute(done, total, None)
             comfy.model_management.throw_exception_if_processing_interrupted()
 
-        download(model, download_folder(), progress)
+        saved_files.remember(cls, download(model, download_folder(), progress))
         return io.NodeOutput(ui=status(f"{model} is ready. Press R to refresh the lists of models."))
 
 

@@ -18,6 +18,7 @@ from ..fibo_model.training.chart import progress_picture
 from ..fibo_model.training.config import TrainConfig
 from ..fibo_model.training.dataset import Dataset
 from ..fibo_model.training.loop import Cancelled, Monitor, train
+from . import saved_files
 from .common import as_batch, helper_input, schema, show_status, status
 from .datasets import DatasetType
 from .folders import NONE, choose, helper_models, output_folder
@@ -103,6 +104,10 @@ class FiboTrain(io.ComfyNode):
         )
 
     @classmethod
+    def fingerprint_inputs(cls, **_: Any) -> object:
+        return saved_files.losses(cls)
+
+    @classmethod
     def execute(
         cls, model: Any, clip: Any, vae: Any, dataset: Dataset, name: str, repa_model: str = NONE, **values: Any
     ) -> io.NodeOutput:
@@ -117,6 +122,7 @@ class FiboTrain(io.ComfyNode):
             management.interrupt_current_processing(False)
             raise management.InterruptProcessingException
 
+        saved_files.remember(cls, result.path)
         if config.trains_lora:
             trained = with_lora(model, read_lora(result.path))
         else:

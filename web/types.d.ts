@@ -7,6 +7,10 @@ declare module "*/scripts/api.js" {
   export const api: any;
 }
 
+interface Window {
+  comfyAPI?: any;
+}
+
 /** An attribute path: ["objects", 0, "location"]. */
 type Path = (string | number)[];
 type Caption = Record<string, any>;

@@ -12,18 +12,22 @@ Pair = tuple[Any, Any]  # an item before and after; None where it was added or r
 MAX_ALIGNED = 40  # items in a list; longer ones are paired by position
 
 
-def _words(item: Any) -> Counter[str]:
+def word_counts(item: Any) -> Counter[str]:
     return Counter(word for _, value in leaves(item) for word in re.findall(r"\w+", str(value)))
+
+
+def overlap(a: Counter[str], b: Counter[str]) -> float:
+    """The share of their words that the two have in common."""
+    return 2 * (a & b).total() / max(a.total() + b.total(), 1)
 
 
 def aligned(before: list[Any], after: list[Any]) -> list[Pair]:
     """The two most similar items are a pair, and the same is done on either side of them."""
-    old_words, new_words = [*map(_words, before)], [*map(_words, after)]
+    old_words, new_words = [*map(word_counts, before)], [*map(word_counts, after)]
 
     @cache
     def similarity(indices: tuple[int, int]) -> float:
-        old, new = old_words[indices[0]], new_words[indices[1]]
-        return (old & new).total() / max(old.total() + new.total(), 1)
+        return overlap(old_words[indices[0]], new_words[indices[1]])
 
     def pairs_within(old: range, new: range) -> list[Pair]:
         by_position = len(old) == len(new) or not old or not new or max(len(old), len(new)) > MAX_ALIGNED

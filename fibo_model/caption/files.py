@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from ..errors import FiboError
+from ..errors import FiboError, naming
 from ..files.png import PNG_SIGNATURE, png_caption
 from ..files.text import decode, read_bytes
 from .limits import MAX_BYTES
@@ -57,15 +57,14 @@ def load_captions(path: Path) -> tuple[dict[Path, CaptionData], list[Path]]:
     captions = {}
     for file in files:
         text = read_caption_text(file)
-        try:
+        with naming(file.name):
             captions[file] = read_caption(text)
             if not tidy(captions[file]):
                 raise FiboError("The caption is empty.")
-        except FiboError as error:
-            raise FiboError(f"{file.name}: {error}") from None
     return captions, others
 
 
 def to_readable(caption: CaptionData) -> bytes:
     """Indented UTF-8, for a file that people will open."""
-    return (json.dumps(tidy(caption), indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
+    text = json.dumps(tidy(caption, keep_unknown=True), indent=2, ensure_ascii=False)
+    return f"{text}\n".encode(errors="backslashreplace")

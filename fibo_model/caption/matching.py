@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .alignment import overlap, word_counts
 from .schema import LISTS
 
 
@@ -51,10 +52,5 @@ class Matcher:
 
 def most_similar(item: Any, candidates: list[Any]) -> int | None:
     """By the share of words that they have in common."""
-    words = set(str(item).casefold().split())
-
-    def similarity(position: int) -> float:
-        others = set(str(candidates[position]).casefold().split())
-        return len(words & others) / len(words | others)
-
-    return max(range(len(candidates)), key=similarity, default=None)
+    words = word_counts(item)
+    return max(range(len(candidates)), key=lambda i: overlap(words, word_counts(candidates[i])), default=None)

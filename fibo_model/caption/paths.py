@@ -9,8 +9,9 @@ from itertools import islice
 from typing import Any
 
 from ..errors import FiboError
+from .json_text import read_json_value
 from .limits import MAX_DEPTH, check_characters
-from .reading import read_json_value
+from .reading import with_our_keys
 from .schema import AttributePath, Caption, CaptionData, Section, format_path, slots
 from .wire import tidy
 
@@ -83,13 +84,13 @@ def value_at(value: Any, path: AttributePath) -> Any:
 
 
 def with_value(container: Any, path: AttributePath, value: Any) -> Any:
-    """A copy with `value` at `path`. A list's next index appends."""
+    """A copy with `value` at `path`. A list that is too short is padded with None, which `tidy` drops."""
     if not path:
         return copy.deepcopy(value)
     step, inner = path[0], with_value(value_at(container, path[:1]), path[1:], value)
     if isinstance(step, int):
         items = container if isinstance(container, list) else []
-        return [*items[:step], inner, *items[step + 1 :]]
+        return [*items[:step], *[None] * (step - len(items)), inner, *items[step + 1 :]]
     return (container if isinstance(container, dict) else {}) | {step: inner}
 
 
@@ -123,7 +124,9 @@ def set_attribute(caption: CaptionData, text: str, value: str) -> CaptionData:
             raise FiboError(f"{format_path(path)} takes a whole number; got {value[:40]!r}.")
         parsed = int(value)
     elif value and (shape := _shape_at(path)):
-        parsed = read_json_value(value) if value[0] in "{[" else value
+        parsed = (
+            with_our_keys(read_json_value(value), slots(Caption)[str(path[0])].section) if value[0] in "{[" else value
+        )
         if not isinstance(parsed, shape):
             fields = (p for p in known_paths(with_value(caption, path, shape())) if not _shape_at(p))
             inner = format_path(next(p for p in fields if p[: len(path)] == path))
@@ -141,3 +144,12 @@ def take_from(caption: CaptionData, donor: CaptionData, paths: Iterable[str]) ->
         else:
             caption = with_value(caption, resolve_path(donor, text), value)
     return caption, lacking
+
+
+def overlay(base: Any, top: Any) -> Any:
+    """`top`'s fields over `base`'s; lists go item by item."""
+    if isinstance(base, dict) and isinstance(top, dict):
+        return base | {key: overlay(base.get(key), value) for key, value in top.items()}
+    if isinstance(base, list) and isinstance(top, list):
+        return [*map(overlay, base, top), *base[len(top) :], *top[len(base) :]]
+    return top

@@ -9,8 +9,9 @@ from itertools import islice
 from typing import Any
 
 from ..errors import FiboError
+from .json_text import is_prose
 from .limits import MAX_CHARACTERS
-from .reading import is_prose, read_caption
+from .reading import read_caption, require_fields
 from .schema import LEVELS, THRESHOLDS, Caption, CaptionData, Section, slots
 
 PROSE_NOTE = "Plain text was used as short_description. FIBO does better with a full, expanded JSON caption."
@@ -19,21 +20,26 @@ PHOTO_MEDIA = ("photograph", "photography", "photo")
 PHOTO_NEGATIVE = "{'style_medium':'digital illustration','artistic_style':'non-realistic'}"
 
 
-def tidy(value: Any, section: type[Section] | None = Caption) -> Any:
+def tidy(value: Any, section: type[Section] | None = Caption, keep_unknown: bool = False) -> Any:
     """Known keys in the schema's order, then the others in theirs; empty values dropped at every depth.
 
     Text that looks the same becomes the same: macOS's separate accents are joined, and no-break spaces are spaces.
+    With `keep_unknown`, the user's own keys keep their values exactly, empty or not.
     """
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value).replace("\u00a0", " ")
     if isinstance(value, list):
-        return [item for raw in value if not _is_empty(item := tidy(raw, section))]
+        return [item for raw in value if not _is_empty(item := tidy(raw, section, keep_unknown))]
     if not isinstance(value, dict):
         return value
     known = slots(section) if section else {}
-    keys = [key for key in known if key in value] + [key for key in value if key not in known]
-    items = ((key, tidy(value[key], known[key].section if key in known else None)) for key in keys)
-    return {key: _count(item) if key == "number_of_objects" else item for key, item in items if not _is_empty(item)}
+    result = {}
+    for key in [key for key in known if key in value] + [key for key in value if key not in known]:
+        if keep_unknown and key not in known:
+            result[key] = value[key] if value[key] == value[key] else None  # JSON has no NaN
+        elif not _is_empty(item := tidy(value[key], known[key].section if key in known else None, keep_unknown)):
+            result[key] = _count(item) if key == "number_of_objects" else item
+    return result
 
 
 def _count(value: Any) -> Any:
@@ -63,7 +69,7 @@ def with_scores(caption: CaptionData, level: str = LEVELS[-1]) -> CaptionData:
 
 def read_to_generate(text: str, level: str = LEVELS[-1]) -> tuple[CaptionData, list[str]]:
     """The caption to generate from, and what its writer should know about it."""
-    caption = with_scores(read_caption(text), level)
+    caption = with_scores(require_fields(read_caption(text)), level)
     return caption, [PROSE_NOTE] if is_prose(text) else notes(caption)
 
 
@@ -91,7 +97,7 @@ def default_negative(caption: CaptionData) -> str:
 def encoder_text(text: str) -> str:
     """Text with nothing added, as for a negative prompt: JSON in wire format, anything else as it stands.
 
-    Bria's own negative is written with single quotes, so that form is not taken for broken JSON.
+    Bria's own negative is written with single quotes, so that form goes as it is.
     """
     if (is_prose(text) or text.lstrip().startswith("{'")) and len(text) <= MAX_CHARACTERS:
         return tidy(text.strip())

@@ -7,6 +7,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from http import HTTPStatus
@@ -14,6 +15,8 @@ from http.client import HTTPException
 from pathlib import Path, PureWindowsPath
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
+
+from filelock import FileLock, Timeout
 
 from ..errors import FiboError
 from ..files.atomic import commit
@@ -155,6 +158,8 @@ def download(name: str, models: Path, progress: Progress) -> Path:
         return path.stat().st_size if path.exists() else -1
 
     wanted = {folder / file: remote for file, remote in files.items() if size(folder / file) != remote.size}
+    if taken := next((target for target in wanted if target.exists()), None):  # ours get their names only when whole
+        raise FiboError(f"{taken} exists, and is not the published file. Move or delete it, then download again.")
     everything = sum(remote.size for remote in files.values())
     done = everything - sum(remote.size for remote in wanted.values())
     if wanted:
@@ -167,8 +172,14 @@ def download(name: str, models: Path, progress: Progress) -> Path:
     def advance(count: int) -> None:
         progress(done + count, everything)
 
-    for target, remote in wanted.items():
-        _fetch(remote, target, advance)
-        done += remote.size
+    lock = folder / f"{UNFINISHED}.lock"  # two downloads would append to the same partial files
+    try:
+        with FileLock(lock, timeout=0) if wanted else nullcontext():
+            for target, remote in wanted.items():
+                _fetch(remote, target, advance)
+                done += remote.size
+    except Timeout:
+        raise FiboError(f"{name} is being downloaded into {folder} by another process.") from None
+    lock.unlink(missing_ok=True)
     (folder / UNFINISHED).unlink(missing_ok=True)
     return folder

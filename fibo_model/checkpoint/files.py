@@ -86,9 +86,9 @@ def read_metadata(path: Path) -> dict[str, str]:
 
 
 def _weight_files(folder: Path) -> list[Path]:
-    if index := next(iter(sorted(folder.glob("*.safetensors.index.json"))), None):
+    if index := next(iter(sorted(folder.glob("[!.]*.safetensors.index.json"))), None):
         return [folder / Path(name).name for name in sorted(set(read_json(index).get("weight_map", {}).values()))]
-    files = sorted(folder.glob("*.safetensors"))
+    files = sorted(folder.glob("[!.]*.safetensors"))
     if not files:
         raise FiboError(f"{folder} has no weights; a .safetensors file, or shards with their index, was expected.")
     return [file for file in files if "-of-" in file.name] or [min(files, key=lambda file: len(file.name))]

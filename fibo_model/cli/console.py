@@ -9,6 +9,7 @@ from statistics import fmean
 
 from tqdm import tqdm
 
+from ..files.ownership import DATASET_SHEET, replaceable_name
 from ..files.png import save_png
 from ..training.dataset import Dataset
 from ..training.loop import Monitor
@@ -32,8 +33,9 @@ class Console(Monitor):
 
     def checked(self, dataset: Dataset) -> None:
         if not self.quiet:
-            save_png(dataset.contact_sheet(), self.out / "dataset.png")
-            self.note(f"{dataset.report()}\nContact sheet: {self.out / 'dataset.png'}")
+            path = replaceable_name(self.out / "dataset.png", DATASET_SHEET)
+            save_png(dataset.contact_sheet(), path, **{DATASET_SHEET: True})
+            self.note(f"{dataset.report()}\nContact sheet: {path}")
 
     def note(self, message: str) -> None:
         if not self.quiet:

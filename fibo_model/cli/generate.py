@@ -9,15 +9,16 @@ from tqdm import tqdm
 
 from ..caption import to_wire
 from ..errors import FiboError
-from .caption import caption_from
+from ..files.ownership import RENDER, require_png_output
+from .caption import caption_from, names_a_file
 
 
 def run(args: Namespace) -> None:
     caption = caption_from(args.caption, or_text=True, edit=bool(args.image), masked=bool(args.mask))
     if (args.mask and not args.image) or (args.keep_unmasked and not args.mask):
         raise FiboError("--mask needs --image, and --keep-unmasked needs --mask.")
-    if args.out.suffix.lower() != ".png" or args.out.is_dir():
-        raise FiboError(f"--out must name a .png file; got {args.out}.")
+    inputs = [*args.image, *filter(None, [args.mask]), *([Path(args.caption)] if names_a_file(args.caption) else [])]
+    require_png_output(args.out, RENDER, inputs)
     args.out.parent.mkdir(parents=True, exist_ok=True)
 
     # Imported late, so that a mistake in the arguments shows before torch has loaded.

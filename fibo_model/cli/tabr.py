@@ -30,6 +30,7 @@ from ..evaluate.tabr import Comparison, scores_of
 from ..expand.operations import write_caption
 from ..expand.request import Request
 from ..files.images import read_image
+from ..files.ownership import TABR_PAGE, TABR_TABLE, require_replaceable
 from ..sampling.pipeline import Sampling
 from ..sampling.placement import best_device
 from .arguments import LoraChoice, lora
@@ -86,7 +87,9 @@ def _captions(
         def describe(image: Any) -> CaptionData:
             return write_caption(writer(), Request("inspire", images=(image,), seed=args.seed)).caption
 
-        texts = written_captions(originals, args.out, (identity, args.seed), describe, _track)
+        texts = written_captions(
+            originals, out=args.out, identity=(identity, args.seed), describe=describe, track=_track, skipped=skipped
+        )
     for each, text in texts.items():
         try:
             captions[each] = caption_to_draw(text, [*side.fields])
@@ -109,6 +112,8 @@ def _draw(side: Side, captions: dict[Original, CaptionData], args: Namespace) ->
 
 def run(args: Namespace) -> None:
     sides, skipped = _sides(args), list[str]()
+    require_replaceable(args.out / "report.html", TABR_PAGE)
+    require_replaceable(args.out / "results.csv", TABR_TABLE)
     if not (dino_folder := local_model(args.dino)):
         raise FiboError(f"There is no model {args.dino}. Fetch it with `fibo download dinov2-small`.")
     dino, originals = Dino(dino_folder, best_device()), read_originals(args.folder, args.out, skipped)

@@ -1,23 +1,25 @@
 """The layouts of a dataset folder, each read as rows of (image, caption, rejected image, input images)."""
 
-import csv
-import io
 import json
-import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
+from ..caption import CaptionData, read_caption, tidy
 from ..caption.limits import MAX_BYTES
+from ..caption.reading import is_foreign
 from ..errors import FiboError
-from ..files.images import SUFFIXES, upright_rgb
+from ..files.images import upright_rgb
 from ..files.text import read_text
+from .listing import Listing
+from .tables import Record, find_columns, read_csv, read_jsonl
 
-MAX_TABLE_BYTES = 1_000_000_000
+TABLES = ("metadata.csv", "metadata.jsonl")
+SIDECARS = (".json", ".txt", ".caption")  # in order of preference
+MAX_LISTED = 50  # names in one line of a report
+REQUIRED = {"file_name", "caption"}
 COLUMNS = {
     "file_name": ("filename", "file", "image", "chosenfilename", "chosen", "outputfilename"),
     "caption": ("caption", "text", "prompt"),
@@ -39,118 +41,109 @@ class Row:
     fault: str = ""
 
 
-def _columns(names: list[str]) -> dict[str, int]:
-    """Where each of our columns is, whatever its case, spaces and underscores."""
-    plain = [re.sub(r"[\W_]", "", name).lower() for name in names]
-    found = {column: [plain.index(a) for a in aliases if a in plain] for column, aliases in COLUMNS.items()}
-    return {column: places[0] for column, places in found.items() if places}
+def listed(what: str, names: Sequence[str]) -> list[str]:
+    """A line for a report, if there are any names."""
+    more = ", …" if len(names) > MAX_LISTED else ""
+    return [f"{what} ({len(names)}): {', '.join(names[:MAX_LISTED])}{more}"] if names else []
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+def _parsed(text: str) -> CaptionData:
+    try:
+        return tidy(read_caption(text))
+    except FiboError:  # it is reported if this is the caption that counts
+        return {"short_description": text}
 
 
-class Folder:
+class Folder(Listing):
+    """A table covers its own folder and those below it. Images elsewhere have their captions in files beside them."""
+
     def __init__(self, path: Path, ignore: Path | None = None) -> None:
-        if not path.is_dir():
-            raise FiboError(f"{path} is not a folder; a folder of images and captions was expected.")
-        self.path = path = path.resolve()
-        ignore = ignore and ignore.resolve()
-        if ignore == path:
-            raise FiboError(f"A run can't be written into its dataset's folder, {path}. Give it one of its own.")
-        skipped = ignore if ignore and ignore.is_relative_to(path) else None
-        relative = {f: f.relative_to(path) for f in sorted(path.rglob("*")) if f.is_file() and skipped not in f.parents}
-        visible = {f: r for f, r in relative.items() if not any(p.startswith((".", "__MACOSX")) for p in r.parts)}
-        self.files = {name.as_posix(): file for file, name in visible.items()}
-        # Windows and macOS ignore case, and macOS spells accents differently, so tables written there do too.
-        self.folded = {_folded(name): file for name, file in self.files.items()}
-        self.images = [file for file in visible if file.suffix.lower() in SUFFIXES]
-
-    def find(self, name: str) -> Path | None:
-        """Only files that were listed in the folder are found, so no name leads out of it."""
-        name = name.strip().replace("\\", "/").removeprefix("./")
-        return self.files.get(name) or self.folded.get(_folded(name))
-
-    def name(self, file: Path) -> str:
-        return file.relative_to(self.path).as_posix()
+        super().__init__(path, ignore)
+        self.tables = [file for file in self.files.values() if file.name.lower() in TABLES]
+        self.read_files = set(self.tables)
+        self.overruled: list[str] = []
 
     def rows(self) -> list[Row]:
-        table, lines = self.find("metadata.csv"), self.find("metadata.jsonl")
-        if table and lines:
-            raise FiboError(f"{self.path} has both metadata.csv and metadata.jsonl. Keep one.")
-        return list(self._csv(table) if table else self._jsonl(lines) if lines else self._sidecars())
+        covered = [table.parent for table in self.tables]
+        if twice := next((folder for folder in covered if covered.count(folder) > 1), None):
+            raise FiboError(f"{twice} has both metadata.csv and metadata.jsonl. Keep one.")
+        rows: list[Row] = []
+        for table in sorted(self.tables, key=lambda file: len(file.parts)):  # an outer table overrules an inner one
+            earlier = {row.image for row in rows if row.image}
+            rows += [row for row in self._table_rows(table) if row.image not in earlier]
+        loose = (image for image in self.images if set(covered).isdisjoint(image.parents))
+        named = self._named(rows)
+        return rows + [self._with_sidecar(Row(self.name(image), image)) for image in loose if image not in named]
+
+    def _named(self, rows: list[Row]) -> set[Path]:
+        sources = (each for row in rows for each in (row.image, row.rejected, *row.references, self.find(row.where)))
+        return {source for source in sources if isinstance(source, Path)}
 
     def unnamed(self, rows: list[Row]) -> list[str]:
-        """The images that these rows pass over."""
-        named = {file for row in rows for file in (row.image, row.rejected, *row.references, self.find(row.where))}
+        """The images that these rows don't use."""
+        named = self._named(rows)
         return [self.name(image) for image in self.images if image not in named]
 
-    def _row(self, where: str, names: dict[str, int], cells: list[Any]) -> Row:
-        values = {column: cells[index] for column, index in names.items() if index < len(cells) and cells[index]}
-        if "file_name" not in values:
-            return Row(where, fault="It has no file_name.")
-        files = {c: self.find(str(name)) for c, name in values.items() if c != "caption" and str(name).strip()}
-        if missing := [str(values[column]) for column, file in files.items() if not file]:
+    def remarks(self, rows: list[Row]) -> list[str]:
+        """Accounts for every file that is in none of these rows."""
+        known = self._named(rows) | self.read_files | set(self.images)
+        others = [name for name, file in self.files.items() if file not in known]
+        return [
+            *listed("Images that no usable row names", self.unnamed(rows)),
+            *listed("Captions that differ from the one in use, and are ignored", self.overruled),
+            *listed("Other files, which are not used", others),
+            *listed("Left out", self.left_out),
+        ]
+
+    def _table_rows(self, table: Path) -> Iterator[Row]:
+        def names_a_file(record: Record) -> bool:
+            return self.find(record.values.get("file_name", ""), table.parent) is not None
+
+        is_csv = table.suffix.lower() == ".csv"
+        for record in read_csv(table, COLUMNS, REQUIRED, names_a_file) if is_csv else read_jsonl(table, COLUMNS):
+            yield self._row(table, record)
+
+    def _row(self, table: Path, record: Record) -> Row:
+        where, values = f"{self.name(table)} line {record.line}", record.values
+        if record.fault or "file_name" not in values:
+            return Row(where, fault=record.fault or "It has no file_name.")
+        files = {column: self.find(name, table.parent) for column, name in values.items() if column != "caption"}
+        if missing := [values[column] for column, file in files.items() if not file]:
             return Row(where, fault=f"{missing[0][:200]} is not in the folder.")
-        caption = values.get("caption", "")
-        text = caption if isinstance(caption, str) else json.dumps(caption)
         references = tuple(file for column, file in files.items() if file and column.startswith("input"))
-        row = Row(where, files.get("file_name"), text, files.get("rejected_file_name"), references)
-        return row if text.strip() else self._with_sidecar(row)
+        row = Row(where, files["file_name"], values.get("caption", ""), files.get("rejected_file_name"), references)
+        return self._with_sidecar(row)
 
-    def _csv(self, path: Path) -> Iterator[Row]:
-        lines = io.StringIO(read_text(path, MAX_TABLE_BYTES), newline=None).readlines()
-        headers = (
-            (start, delimiter, next(csv.reader([line[:10_000]], delimiter=delimiter), []))
-            for start, line in enumerate(lines[:20])  # a spreadsheet may put a title or `sep=;` first
-            for delimiter in ",;\t|"
-        )
-        found = next((h for h in headers if {"file_name", "caption"} <= _columns(h[2]).keys()), None)
-        if not found:
-            raise FiboError(f"{path} has no header row with the columns file_name (or output_file_name) and caption.")
-        start, delimiter, header = found
-        reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
-        width = max(i for i, name in enumerate(header) if name.strip()) + 1
-        line = start + 2
-        try:
-            for cells in reader:
-                where = f"{path.name} line {line}"
-                line = start + 2 + reader.line_num
-                if "".join(cells[width:]).strip():
-                    yield Row(where, fault="It has more cells than the header. Is the caption in double quotes?")
-                elif "".join(cells).strip() and cells != header:
-                    yield self._row(where, _columns(header), cells)
-        except csv.Error as error:
-            raise FiboError(f"{path} can't be read from line {line} on: {error}. Is a quote left open?") from None
-
-    def _jsonl(self, path: Path) -> Iterator[Row]:
-        for number, line in enumerate(io.StringIO(read_text(path, MAX_TABLE_BYTES), newline=None), 1):
-            where = f"{path.name} line {number}"
-            if not line.strip():
-                continue
-            try:
-                record = json.loads(line)
-            except (ValueError, RecursionError) as error:
-                yield Row(where, fault=f"It is not valid JSON: {error}.".replace("line 1 ", ""))
-                continue
-            if isinstance(record, dict):
-                yield self._row(where, _columns([*record]), [*record.values()])
-            else:
-                yield Row(where, fault="It is not a JSON object.")
-
-    def _sidecars(self) -> Iterator[Row]:
-        return (self._with_sidecar(Row(self.name(image), image)) for image in self.images)
+    def _sidecars(self, image: Path) -> Iterator[Path]:
+        name = self.name(image)
+        names = (stem + suffix for suffix in SIDECARS for stem in (name, name.removesuffix(image.suffix)))
+        return filter(None, map(self.find, names))
 
     def _with_sidecar(self, row: Row) -> Row:
-        if not isinstance(row.image, Path):
-            return row
-        name = self.name(row.image)
-        names = [stem + end for end in (".json", ".txt") for stem in (name.removesuffix(row.image.suffix), name)]
-        sidecar = next(filter(None, map(self.find, names)), None)
-        try:
-            return replace(row, caption=read_text(sidecar, MAX_BYTES)) if sidecar else row
-        except FiboError as error:
-            return Row(row.where, fault=str(error))
+        """The table's caption, or else the first file's. A downloader's record counts only for a caption inside it."""
+        assert isinstance(row.image, Path)
+        found, recorded = [(row.where, row.caption)] if row.caption.strip() else [], []
+        for file in self._sidecars(row.image):
+            try:
+                text = read_text(file, MAX_BYTES)
+            except FiboError as error:
+                if not found:
+                    return Row(row.where, fault=str(error))
+                continue
+            if file.suffix.lower() == ".json" and is_foreign(values := _parsed(text)):
+                column = find_columns([*values], COLUMNS).get("caption")
+                inner = None if column is None else [*values.values()][column]
+                recorded += [(file, inner if isinstance(inner, str) else json.dumps(inner))] if inner else []
+            elif text.strip():
+                self.read_files.add(file)
+                found.append((self.name(file), text))
+        if not found and recorded:
+            self.read_files.add(recorded[0][0])
+            return replace(row, caption=recorded[0][1])
+        for name, text in found[1:]:
+            if _parsed(text) != _parsed(found[0][1]):
+                self.overruled.append(f"{name} (for {found[0][0]})")
+        return replace(row, caption=found[0][1]) if found else row
 
 
 def rows_in_memory(

@@ -20,7 +20,8 @@ from ..networks.vae import Vae
 from ..sampling.pipeline import Pipeline
 from ..training.adapters import from_scratch
 from ..training.config import TrainConfig
-from ..training.dataset import Dataset, Example
+from ..training.dataset import Dataset
+from ..training.examples import Example
 from ..training.loop import Monitor, train
 from . import make_encoder, make_vae
 from .scenes import SIDE, Scene, draw

@@ -10,12 +10,13 @@ from typing import Any
 
 from PIL.Image import Image
 
-from ..caption import CaptionData, read_caption, tidy, to_wire, with_scores
+from ..caption import CaptionData, read_caption, require_fields, tidy, to_wire, with_scores
 from ..caption.files import to_readable
 from ..caption.limits import MAX_BYTES
 from ..caption.paths import take_from
 from ..data.folder import Folder
-from ..errors import FiboError
+from ..errors import FiboError, naming
+from ..expand.request import BadAnswer
 from ..files.atomic import atomic
 from ..files.images import read_image
 from ..files.png import save_png
@@ -67,12 +68,22 @@ def read_originals(path: Path, out: Path, skipped: list[str]) -> list[Original]:
 
 
 def written_captions(
-    originals: list[Original], out: Path, identity: Any, describe: Callable[[Image], CaptionData], track: Track
+    originals: list[Original],
+    out: Path,
+    identity: Any,
+    describe: Callable[[Image], CaptionData],
+    track: Track,
+    skipped: list[str],
 ) -> dict[Original, str]:
     """`identity` is whatever decides what `describe` writes."""
     files = {each: out / "captions" / f"{_key(identity, each.digest)}.json" for each in originals}
     for each in track([each for each in originals if not files[each].exists()], "captioning"):
-        caption = describe(read_image(each.file, 1024))
+        try:
+            caption = describe(read_image(each.file, 1024))
+        except BadAnswer as error:
+            skipped.append(f"{each.name}: {error}")
+            del files[each]
+            continue
         with atomic(files[each]) as partial:
             partial.write_bytes(to_readable(caption))
     return {each: read_text(file, MAX_BYTES) for each, file in files.items()}
@@ -80,7 +91,7 @@ def written_captions(
 
 def caption_to_draw(text: str, fields: list[str]) -> CaptionData:
     """The caption to draw from: only these fields, if any are named."""
-    caption = tidy(read_caption(text))
+    caption = tidy(require_fields(read_caption(text)))
     caption = take_from({}, caption, fields)[0] if fields else caption
     if not caption:
         raise FiboError(
@@ -105,10 +116,8 @@ def reconstruct(
         jobs[each] = settings, out / "images" / f"{_key(identity, asdict(settings), to_wire(caption))}.png"
     for each in track([each for each, (_, file) in jobs.items() if not file.exists()], "drawing"):
         settings, file = jobs[each]
-        try:
+        with naming(each.name):
             image = pipeline().generate(captions[each], settings)
-        except FiboError as error:
-            raise FiboError(f"{each.name}: {error}") from None
         save_png(image, file, to_wire(captions[each]), fibo_settings=asdict(settings))
     return {each: file for each, (_, file) in jobs.items()}
 

@@ -8,6 +8,7 @@ from ..caption import LEVELS, Caption
 from ..caption.limits import leaves
 from ..caption.paths import known_paths
 from ..caption.schema import THRESHOLDS, AttributePath, Section, slots
+from .locks import is_item_lock
 from .messages import Dialect, style_first
 from .request import Request
 
@@ -16,6 +17,7 @@ KEYS = [key for path in known_paths({}) if isinstance(key := path[-1], str)]  # 
 TEXT: Schema = {"type": "string", "minLength": 1}
 EMPTY: Schema = {"enum": [None, ""]}
 COUNT: Schema = {"type": "integer", "minimum": 1, "maximum": 9999}
+BOUNDS = ("minLength", "maxLength", "minItems", "maxItems", "minimum", "maximum")
 MAX_ITEMS = 6  # for a general model, which may never end a list by itself
 # Optional in the schema, but nearly every training caption has them, and a small model would skip them.
 USUAL = ("texture", "appearance_details", "orientation", "shadows", "photographic_characteristics")
@@ -72,11 +74,8 @@ class _SchemaBuilder:
 
     def items(self, model: type[Section], values: list[Any], path: AttributePath) -> Schema:
         given = values[0] if values and isinstance(values[0], list) else []
-        pinned = [at[1] for at, value in self.fixed.items() if at[:1] == path and (value is not None or at[2:])]
-        first = [
-            {"const": self.fixed[at]} if self.fixed.get(at := (*path, i)) else self.section(model, given, at)
-            for i in range(1 + max((i for i in pinned if isinstance(i, int)), default=-1))
-        ]
+        pinned = {at[1] for at in self.fixed if at[:1] == path}  # the first few, which hold the quotes
+        first = [self.section(model, given, (*path, index)) for index in range(len(pinned))]
         min_items = len(first) or int(path == ("objects",) and not self.uses_tags and self.request.task != "refine")
         shape = {"type": "array", "items": self.section(model, given, (*path, -1)), "minItems": min_items}
         if not self.uses_tags:
@@ -85,9 +84,9 @@ class _SchemaBuilder:
 
 
 def fixed_values(request: Request) -> dict[AttributePath, Any]:
-    """What a grammar can dictate. Where a Refine's new lettering belongs is left to the model."""
+    """What a grammar can dictate. In a Refine, the model decides where in a list each item goes."""
     if request.task == "refine":
-        return request.locked
+        return {path: value for path, value in request.locked.items() if not is_item_lock(path)}
     return {("text_render", index, "text"): quote for index, quote in enumerate(request.quotes)}
 
 
@@ -143,3 +142,12 @@ def portable_schema(request: Request, dialect: Dialect) -> Schema:
     extra_items = max(len(request.quotes) - MAX_ITEMS, 0)
     schema = answer_schema(request, dialect, {})
     return portable(schema)
+
+
+def without_bounds(shape: Any) -> Any:
+    """Some services refuse limits on lengths and numbers."""
+    if isinstance(shape, list):
+        return [*map(without_bounds, shape)]
+    if not isinstance(shape, dict):
+        return shape
+    return {key: without_bounds(value) for key, value in shape.items() if not (key in BOUNDS and type(value) is int)}

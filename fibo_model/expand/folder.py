@@ -13,13 +13,14 @@ from ..files.atomic import atomic
 from ..files.images import read_image
 from .messages import MAX_PIXELS
 from .operations import write_caption
-from .request import Request, Writer
+from .request import BadAnswer, Request, Writer
 
 
 @dataclass
 class CaptioningJob:
     """`todo` maps each image without a caption to the file that will hold it."""
 
+    folder: Path
     todo: dict[Path, Path] = field(default_factory=dict)
     written: int = 0
     kept: int = 0
@@ -31,7 +32,8 @@ class CaptioningJob:
 
 
 def plan_captioning(path: Path) -> CaptioningJob:
-    folder, found = Folder(path), CaptioningJob()
+    folder = Folder(path)
+    found = CaptioningJob(folder.path)
     if not folder.images:
         raise FiboError(f"{folder.path} has no images.")
     rows, stems = folder.rows(), Counter(str(image.with_suffix("")).casefold() for image in folder.images)
@@ -45,11 +47,13 @@ def plan_captioning(path: Path) -> CaptioningJob:
         else:
             shared = stems[str(row.image.with_suffix("")).casefold()] > 1  # a.png and a.jpg
             target = row.image.with_name(f"{row.image.name if shared else row.image.stem}.json")
-            if folder.find(folder.name(target)):
-                found.skipped.append(f"{folder.name(target)} is empty. Delete it to have it written.")
+            beside = row.image.with_name(f"{row.image.name}.json")  # where a downloader's record has the first name
+            if free := [file for file in (target, beside) if not folder.find(folder.name(file))]:
+                found.todo[row.image] = free[0]
             else:
-                found.todo[row.image] = target
+                found.skipped.append(f"{folder.name(target)} holds no caption. Delete it to have it written.")
     found.skipped += [f"{name}: No row of the metadata file names it." for name in folder.unnamed(rows)]
+    found.skipped += folder.left_out
     return found
 
 
@@ -57,16 +61,26 @@ def caption_folder(
     work: CaptioningJob, writer: Writer, request: Request, progress: Callable[[int, str], object]
 ) -> None:
     """`progress` is given the image's number and its caption so far."""
+    failures = []
     for number, (source, target) in enumerate(work.todo.items()):
         try:
             asked = replace(request, images=(read_image(source, int(MAX_PIXELS**0.5)),))
         except FiboError as error:
             work.skipped.append(f"{source.name}: {error}")
             continue
-        written = write_caption(writer, asked, partial(progress, number))
+        try:
+            written = write_caption(writer, asked, partial(progress, number))
+        except BadAnswer as error:
+            failures.append(f"{source.relative_to(work.folder).as_posix()}: {error}")
+            work.skipped.append(failures[-1])
+            continue
+        except FiboError as error:
+            raise FiboError(f"Stopped at {source.name}, after {work.written} captions. {error}") from None
         if target.exists():  # the user wrote one meanwhile
             work.kept += 1
             continue
         with atomic(target) as file:
             file.write_bytes(to_readable(written.caption))
         work.written += 1
+    if failures and not (work.written or work.kept):
+        raise FiboError(f"No image got a caption. The first of {len(failures)} failures was {failures[0]}")

@@ -85,7 +85,7 @@ def style_first(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: fields[key] for key in ("artistic_style", "style_medium", *fields)}
 
 
-def _prompt(name: str) -> str:
+def prompt_text(name: str) -> str:
     return (PROMPTS / f"{name}.txt").read_text(encoding="utf-8").strip()
 
 
@@ -107,14 +107,14 @@ def turns(request: Request, dialect: Dialect) -> list[tuple[str, str]]:
     task = request.task
     if task == "refine":
         notes = [f"These fields stay as they are: {', '.join(request.locks)}"] * bool(request.locks)
-        before, change, after = json.loads(_prompt("refine-example")).values()
+        before, change, after = json.loads(prompt_text("refine-example")).values()
         example = [("user", REFINE.format(compact(before), change)), ("assistant", compact(after))]
         ask = REFINE.format(compact(shown_caption(request)), request.text)
-        return [("system", _prompt("refine")), *example, ("user", "\n".join([ask, *notes]))]
+        return [("system", prompt_text("refine")), *example, ("user", "\n".join([ask, *notes]))]
     notes = [f"Lettering to draw, exactly: {compact(request.quotes)}"] * bool(request.quotes)
     if task == "generate":
-        idea, answer = _prompt("example").split("\n", 1)
+        idea, answer = prompt_text("example").split("\n", 1)
         example = [("user", f"Idea: {idea}"), ("assistant", compact(style_first(json.loads(answer))))]
-        return [("system", _prompt("generate")), *example, ("user", "\n".join([f"Idea: {request.text}", *notes]))]
-    ask = f"{_prompt('edit' if request.edit else 'inspire-changed')} {request.text}" if request.text else ""
-    return [("user", "\n".join([_prompt("inspire"), *filter(None, [ask]), *notes]))]
+        return [("system", prompt_text("generate")), *example, ("user", "\n".join([f"Idea: {request.text}", *notes]))]
+    ask = f"{prompt_text('edit' if request.edit else 'inspire-changed')} {request.text}" if request.text else ""
+    return [("user", "\n".join([prompt_text("inspire"), *filter(None, [ask]), *notes]))]

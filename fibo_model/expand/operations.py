@@ -12,11 +12,15 @@ from ..caption.paths import value_at, with_value
 from ..caption.schema import THRESHOLDS, SceneObject
 from ..errors import FiboError
 from .answer_schema import KEYS, PLAN, REWORDED
+from .copying import refuse_copies
+from .locks import with_locks
 from .quotes import with_lettering
 from .request import Progress, Request, Writer
 
 SAFE_TOKENS = MAX_TOKENS * 9 // 10  # a writer counts with its own tokenizer
-FILLER = re.compile(r"(none|n/a|not applicable|not specified|no clothing)\b", re.IGNORECASE)
+FILLER = re.compile(
+    r"(none|n/a|not applicable|not specified)( visible| \(.*\)|, (as|since) it is .*)?\.?", re.IGNORECASE
+)
 TEXTURE_MARKER = re.compile(r"\s*End of texture answer\.?")  # Bria's VLMs learned it from their training captions
 UNCHANGED = "Refine changed nothing. Word the instruction more directly, try another seed, or check the locks."
 
@@ -31,12 +35,13 @@ class WriterResult:
 def _shortened(caption: CaptionData, request: Request, count: Callable[[str], int]) -> CaptionData:
     """Within FIBO's limit, by cutting the longest texts. Locked ones, and lettering that was asked for, stay whole."""
     limit = min(max(SAFE_TOKENS, count(to_wire(with_scores(request.caption))) if request.caption else 0), MAX_TOKENS)
+    locked = {value for _, value in leaves([*request.locked.values()])}
     while count(to_wire(caption)) > limit:
         texts = [
             (path, value)
             for path, value in leaves(caption)
             if isinstance(value, str) and len(value) > 12 and not any(quote in value for quote in request.quotes)
-            if not any(path[: len(lock)] == lock for lock in request.locked)
+            if value not in locked
         ]
         if not texts:
             if count(to_wire(caption)) <= MAX_TOKENS:
@@ -46,16 +51,6 @@ def _shortened(caption: CaptionData, request: Request, count: Callable[[str], in
         head = text[: len(text) * 3 // 4]
         whole = re.match(r"(?s).{12,}[.!?](?= )|.{12,}(?= )", head)  # sentences, or else words
         caption = with_value(caption, path, whole[0] if whole else head)
-    return caption
-
-
-def _with_locks(caption: CaptionData, request: Request) -> CaptionData:
-    for path, value in request.locked.items():
-        in_a_list = len(path) > 1 and isinstance(path[1], int)
-        if in_a_list:  # a locked item keeps its place, so those before it must be there
-            items, old = value_at(caption, path[:1]) or [], value_at(request.caption, path[:1]) or []
-            caption = with_value(caption, path[:1], [*items, *old[len(items) : int(path[1]) + 1]])
-        caption = with_value(caption, path, value)
     return caption
 
 
@@ -74,7 +69,7 @@ def _without_fillers(caption: CaptionData, request: Request) -> CaptionData:
     for path, value in list(leaves(caption)):
         field = SceneObject.model_fields.get(str(path[-1]))
         optional = path[0] == "objects" and field and not field.is_required()
-        if optional and value not in given and FILLER.match(str(value)):
+        if optional and value not in given and FILLER.fullmatch(str(value).strip()):
             caption = with_value(caption, path, None)
     return caption
 
@@ -109,9 +104,10 @@ def _choose_instruction(caption: CaptionData, request: Request) -> None:
 def write_caption(writer: Writer, request: Request, progress: Progress = lambda text: None) -> WriterResult:
     caption, remarks = tidy(read_caption(writer.write(request, progress))), []
     caption.pop(PLAN, None)
+    refuse_copies(caption, request)
     _choose_instruction(caption, request)
     whole = with_lettering(caption, request.quotes, request.caption)
-    for correction in (_without_markers, _without_fillers, _with_scores, _with_user_fields, _with_locks):
+    for correction in (_without_markers, _without_fillers, _with_scores, _with_user_fields, with_locks):
         whole = tidy(correction(whole, request))
     if (caption := _shortened(whole, request, writer.count)) != whole:
         remarks.append(f"The longest fields were cut to fit FIBO's {MAX_TOKENS:,} tokens.")

@@ -1,10 +1,11 @@
 """Text in quotes is lettering: finding it in a request, and seeing that the caption has it."""
 
+import json
 import re
 from difflib import SequenceMatcher
 from typing import Any
 
-from ..caption import CaptionData, to_wire
+from ..caption import CaptionData
 from ..errors import FiboError
 
 MAX_QUOTES, MAX_LETTERING = 12, 600  # how many, and their characters in all
@@ -24,6 +25,7 @@ _UNWANTED = re.compile(
     r"(\s+(the|words?|text|sign|title|label|lettering|that says|saying))*\s*$",
     re.IGNORECASE,
 )
+_JOINS_THINGS = re.compile(r",?\s*((with|to|into|by|for|and|or)\s+)?((an?|the)\s+)?", re.IGNORECASE)
 _PLAIN = {"location": "center", "size": "medium", "color": "contrasting", "font": "clean sans-serif"}
 
 
@@ -38,12 +40,15 @@ def _text(item: Any) -> str:
 def lettering(request: str, caption: CaptionData) -> list[str]:
     """The quotes that ask for new lettering, as against those that name what `caption` has or what is to go."""
     existing, wanted = [_text(item) for item in _items(caption)], []
+    thing_ends = None  # where the last quote ended, if it named a thing in the picture and not lettering
     for match in _QUOTED.finditer(request):
         quote = match[match.lastindex or 0].strip()
-        if _UNWANTED.search(request[max(match.start() - 80, 0) : match.start()]):
+        if thing_ends and _JOINS_THINGS.fullmatch(request, thing_ends, match.start()):
+            thing_ends = match.end()  # replace "zebra" with "elephant"
+        elif _UNWANTED.search(request[max(match.start() - 80, 0) : match.start()]):
             in_lettering = any(quote.casefold() in text.casefold() for text in existing)
-            if not in_lettering and quote.casefold() in to_wire(caption).casefold():
-                return []  # replace "zebra" with "elephant": this writer's quotes name things
+            in_picture = quote.casefold() in json.dumps(caption, ensure_ascii=False).casefold()
+            thing_ends = match.end() if in_picture and not in_lettering else None
         elif quote and quote not in wanted and not any(_has(text, quote) for text in existing):
             wanted.append(quote)
     if len(wanted) > MAX_QUOTES or sum(map(len, wanted)) > MAX_LETTERING:

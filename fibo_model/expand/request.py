@@ -21,6 +21,10 @@ Task = Literal["generate", "refine", "inspire"]
 Progress = Callable[[str], object]  # given the text so far, even when it has not grown; it may raise to stop
 
 
+class BadAnswer(FiboError):
+    """This request was refused or badly answered. Another may go well, so a job of many goes on."""
+
+
 @dataclass(frozen=True)
 class Request:
     task: Task

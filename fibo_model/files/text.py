@@ -17,7 +17,9 @@ def decode(data: bytes, name: str) -> str:
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            data = file.read(min(limit, path.stat().st_size or limit) + 1)  # a pipe has no size
+    except FileNotFoundError:
+        raise FiboError(f"Can't read {path}: no such file.") from None
     except OSError as error:
         raise FiboError(f"Can't read {path}: {error.strerror}.") from None
     if len(data) > limit:

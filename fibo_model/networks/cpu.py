@@ -1,6 +1,6 @@
 """Faster kernels for x86 processors. They use PyTorch's private oneDNN calls, which are probed on first use.
 
-PyTorch sends float32 products, and those inside its attention, to MKL, which runs at half speed on AMD's processors.
+PyTorch sends float32 products, and those inside its attention, to MKL, which runs at half speed on AMD's AVX-512 cores.
 """
 
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ WEIGHT_ROWS = 1024  # converted to float32 at a time, so that they stay in the c
 class Processor:
     native_dtypes: tuple[torch.dtype, ...] = (torch.float32,)  # those that it has instructions for
     onednn_is_faster: bool = False
+    has_avx512: bool = False  # without it, oneDNN is faster only for a few rows
 
 
 def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -43,6 +44,7 @@ def _probe() -> Processor:
     return Processor(
         native_dtypes=(torch.float32, *(dtype for dtype, supported in has.items() if supported)),
         onednn_is_faster=torch.backends.mkl.is_available() and not has_matrix_unit,
+        has_avx512=torch.backends.cpu.get_cpu_capability() == "AVX512",
     )
 
 
@@ -56,17 +58,19 @@ def processor() -> Processor:
     return _processor
 
 
-def use_onednn(x: Tensor, work: int) -> bool:
+def use_onednn(x: Tensor, work: int, few_rows: bool = False) -> bool:
     """The kernels here have no gradients. Compiled code serves every size, so it must not ask about `work`."""
     if x.device.type != "cpu" or torch.is_grad_enabled() or not processor().onednn_is_faster:
         return False
-    return torch.compiler.is_compiling() or work >= MIN_WORK
+    return (few_rows or processor().has_avx512) and (torch.compiler.is_compiling() or work >= MIN_WORK)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """F.linear, by the faster kernel."""
-    if not torch.compiler.is_compiling() and use_onednn(x, max(x.numel(), MIN_ROWS * x.shape[-1]) * len(weight)):
-        return _onednn_linear(x, weight, bias)
+    if not torch.compiler.is_compiling():
+        rows = x.numel() // x.shape[-1]
+        if use_onednn(x, max(rows, MIN_ROWS) * weight.numel(), few_rows=rows <= MIN_ROWS):
+            return _onednn_linear(x, weight, bias)
     return F.linear(x, weight, bias)
 
 

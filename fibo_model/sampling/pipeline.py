@@ -15,6 +15,7 @@ from ..checkpoint.files import read_stored
 from ..checkpoint.folder import model_folder, write_folder
 from ..checkpoint.tokenizer import find_tokenizer
 from ..checkpoint.variants import Defaults, defaults_of
+from ..errors import naming
 from ..files.pixels import to_image, to_tensor
 from ..networks.compiling import compiled_blocks
 from ..networks.memory import decode_bytes, projected_text_bytes, sampling_bytes
@@ -49,7 +50,8 @@ class Sampling:
     def for_caption(self, caption: CaptionData, edit: bool = False) -> "Sampling":
         """With the negative as the encoder will get it. An edit has no default negative."""
         if self.negative is not None:
-            return replace(self, negative=encoder_text(self.negative))
+            with naming("negative"):
+                return replace(self, negative=encoder_text(self.negative))
         return replace(self, negative="" if edit else default_negative(caption))
 
 

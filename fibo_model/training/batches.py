@@ -17,7 +17,7 @@ from ..sampling.schedule import shift_for, shifted
 from ..sampling.sizes import Size
 from .caches import LatentCache, TextCache
 from .config import TrainConfig
-from .dataset import Example
+from .examples import Example
 
 UNIFORM_SHARE = 0.1  # of noise levels, as in Bria's trainer; the rest are logit-normal
 

@@ -13,6 +13,8 @@ from ..files.pixels import to_tensor
 from ..sampling.pipeline import Pipeline
 from ..sampling.sizes import Size
 
+LATENT_VERSION = 2  # raise it when a file's pixels come to be read differently
+
 
 def fingerprint(*networks: nn.Module, rows: int | None = None) -> str:
     """A hash of the weights; with `rows`, of only that many leading rows of each."""
@@ -29,7 +31,7 @@ class LatentCache:
     def __init__(self, pipeline: Pipeline, folder: Path) -> None:
         self.pipeline = pipeline
         self.vae = fingerprint(pipeline.vae.encoder, pipeline.vae.quant_conv)[:16]
-        self.folder = folder / f"{self.vae}-{str(pipeline.dtype).removeprefix('torch.')}"
+        self.folder = folder / f"{self.vae}-{str(pipeline.dtype).removeprefix('torch.')}-{LATENT_VERSION}"
 
     def path(self, picture: Picture, size: Size) -> Path:
         return self.folder / f"{picture.digest[:32]}-{size[0]}x{size[1]}.latent"

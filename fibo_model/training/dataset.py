@@ -1,35 +1,30 @@
 """A checked dataset, and the report on it."""
 
+import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
-from ..caption import CaptionData, is_prose, notes, read_caption, tidy, to_wire
+from ..caption import CaptionData, is_prose, notes, read_caption, require_fields, tidy, to_wire
+from ..caption.limits import leaves
+from ..caption.paths import overlay, with_value
 from ..caption.wire import require_instruction
 from ..data.folder import Folder, Row
 from ..data.pictures import Picture
-from ..errors import FiboError
+from ..errors import FiboError, naming
 from ..files.sheets import labelled_sheet
+from . import format_1
 from .config import DatasetSettings
+from .examples import Example
 
 SHEET_IMAGES, SHEET_COLUMNS, SHEET_CELL = 48, 8, 160
-
-
-@dataclass(frozen=True)
-class Example:
-    where: str
-    picture: Picture
-    caption: str  # in wire format
-    rejected: Picture | None = None  # the worse image of a preference pair
-    references: tuple[Picture, ...] = ()  # what an edit starts from
-
-    def with_caption(self, change: Callable[[CaptionData], CaptionData]) -> "Example":
-        return replace(self, caption=to_wire(change(read_caption(self.caption))))
+PLACEHOLDER = re.compile(r"\[trigger\]", re.IGNORECASE)
+EMPTY = "Put images in the folder, each with a .txt or .json caption of the same name, or with a metadata.csv."
 
 
 @dataclass(frozen=True)
@@ -38,6 +33,7 @@ class Dataset:
     bad_rows: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     skip_bad_rows: bool = False
+    in_format_1: Callable[[], list[Example]] = list  # the examples that an unfinished run of that format began with
 
     def without(self, fault_of: Callable[[Example], str | None]) -> "Dataset":
         """With each example that has a fault moved to the bad rows."""
@@ -52,7 +48,7 @@ class Dataset:
                 f"Bad rows in the dataset: {count}. Fix them, or set skip_bad_rows. First: {self.bad_rows[0]}"
             )
         if not self.examples:
-            raise FiboError("The dataset has no usable images.")
+            raise FiboError(f"The dataset has no usable images. {EMPTY}")
 
     def report(self) -> str:
         pairs = sum(example.rejected is not None for example in self.examples)
@@ -63,6 +59,8 @@ class Dataset:
         if shapes:
             lines.append("Buckets at size 1024: " + ", ".join(f"{w}x{h} ({n})" for (w, h), n in shapes.most_common()))
         lines.append(f"Bad rows: {len(self.bad_rows)}" + (", skipped" if self.bad_rows and self.skip_bad_rows else ""))
+        if not self.examples and not self.bad_rows:
+            lines.insert(1, f"There are no images to train on. {EMPTY}")
         return "\n".join([*lines, *(f"  {row}" for row in self.bad_rows), *self.remarks])
 
     def contact_sheet(self) -> Image.Image:
@@ -80,21 +78,23 @@ class Dataset:
         return labelled_sheet(images, [label for _, label in cells], columns, (SHEET_CELL, SHEET_CELL), title)
 
 
-def overlay(base: Any, top: Any) -> Any:
-    """`top`'s fields over `base`'s; lists go item by item."""
-    if isinstance(base, dict) and isinstance(top, dict):
-        return base | {key: overlay(base.get(key), value) for key, value in top.items()}
-    if isinstance(base, list) and isinstance(top, list):
-        return [*map(overlay, base, top), *base[len(top) :], *top[len(base) :]]
-    return top
+def _with_trigger(caption: CaptionData, field: str, trigger: str) -> CaptionData:
+    """In place of each placeholder, and at the start of `field` unless it has those very words."""
+    for path, value in list(leaves(caption)):
+        if isinstance(value, str) and PLACEHOLDER.search(value):
+            if not trigger:
+                raise FiboError("Its caption has [trigger], but no trigger is set.")
+            caption = with_value(caption, path, trigger.join(PLACEHOLDER.split(value)))
+    summary = str(caption.get(field) or "")
+    if not trigger or re.search(rf"(?<!\w){re.escape(trigger)}(?!\w)", summary, re.IGNORECASE):
+        return caption
+    return caption | {field: f"{trigger}, {summary}" if summary else trigger}
 
 
 def _caption(row: Row, trigger: str, constants: CaptionData) -> str:
     field = "edit_instruction" if row.references else "short_description"
-    caption = overlay(tidy(read_caption(row.caption, field)), constants)
-    summary = str(caption.get(field) or "")
-    if trigger.casefold() not in summary.casefold():
-        caption[field] = f"{trigger}, {summary}" if summary else trigger
+    caption = overlay(tidy(require_fields(read_caption(row.caption, field))), constants)
+    caption = _with_trigger(caption, field, trigger)
     if row.references:
         require_instruction(caption)
     if not tidy(caption):
@@ -106,13 +106,14 @@ def check_rows(rows: Iterable[Row], settings: DatasetSettings) -> Dataset:
     """Decode every image and read every caption."""
     if settings.constants.strip() and is_prose(settings.constants):
         raise FiboError('constants must be a partial JSON caption, such as {"artistic_style": "linocut"}.')
-    constants = read_caption(settings.constants)
+    with naming("constants"):
+        constants = read_caption(settings.constants)
 
     def check(row: Row) -> Example | str:
         if row.fault or row.image is None:
             return f"{row.where}: {row.fault or 'It has no file_name.'}"
         try:
-            caption = _caption(row, settings.trigger.strip(), constants)
+            caption = _caption(row, tidy(settings.trigger.strip()), constants)
             rejected = Picture.of(row.rejected) if row.rejected else None
             return Example(row.where, Picture.of(row.image), caption, rejected, tuple(map(Picture.of, row.references)))
         except FiboError as error:
@@ -122,14 +123,20 @@ def check_rows(rows: Iterable[Row], settings: DatasetSettings) -> Dataset:
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(check, rows))
     examples = [result for result in results if isinstance(result, Example)]
-    counted = Counter(note for example in examples for note in notes(read_caption(example.caption)))
+    counted = Counter(note for example in examples for note in notes(json.loads(example.caption)))
     remarks = [f"Captions ({count}): {note}" for note, count in counted.most_common(20)]
     texts = [row.caption for row, result in zip(rows, results) if isinstance(result, Example)]
     if blank := sum(not text.strip() for text in texts):
         remarks.append(f"Images with no caption of their own, only the trigger and constants: {blank}")
     if prose := sum(map(is_prose, texts)) - blank:
         remarks.append(f"Plain-text captions, used as short_description or edit_instruction: {prose}")
-    return Dataset(examples, [r for r in results if isinstance(r, str)], remarks, settings.skip_bad_rows)
+    return Dataset(
+        examples=examples,
+        bad_rows=[result for result in results if isinstance(result, str)],
+        remarks=remarks,
+        skip_bad_rows=settings.skip_bad_rows,
+        in_format_1=lambda: format_1.examples_of(rows, settings),
+    )
 
 
 def read_dataset(path: Path, settings: DatasetSettings, ignore: Path | None = None) -> Dataset:
@@ -137,6 +144,8 @@ def read_dataset(path: Path, settings: DatasetSettings, ignore: Path | None = No
     folder = Folder(path, ignore)
     rows = folder.rows()
     dataset = check_rows(rows, settings)
-    if unused := folder.unnamed(rows):
-        dataset.remarks.append(f"Images that no usable row names ({len(unused)}): {', '.join(unused)}")
-    return dataset
+
+    def in_format_1() -> list[Example]:
+        return format_1.examples_of(format_1.FolderReader(path, ignore).rows(), settings)
+
+    return replace(dataset, remarks=[*dataset.remarks, *folder.remarks(rows)], in_format_1=in_format_1)

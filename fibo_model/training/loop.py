@@ -12,8 +12,7 @@ from PIL.Image import Image
 
 from ..caption import check_length, read_caption, to_wire, with_scores
 from ..data.pictures import Picture
-from ..errors import FiboError
-from ..files.atomic import unused
+from ..errors import FiboError, naming
 from ..files.png import save_png
 from ..sampling.pipeline import Pipeline, Sampling
 from ..sampling.placement import GIB, place
@@ -21,9 +20,10 @@ from ..sampling.sizes import Size
 from .batches import make_batch, micro_batches, sample_at
 from .caches import LatentCache, TextCache, fingerprint
 from .config import TrainConfig
-from .dataset import Dataset, Example
-from .parallel import all_reduce_sum, barrier, full_tensor, rank_and_world_size
-from .run_folder import RunFolder, RunRecord, run_name, write_lora, write_model
+from .dataset import Dataset
+from .examples import Example
+from .parallel import all_reduce_sum, full_tensor, rank_and_world_size
+from .run_folder import RunFolder, RunRecord, run_name, unfinished_in, write_lora, write_model
 from .trainer import Trainer
 from .vram import VramEstimate, require_vram
 
@@ -82,8 +82,9 @@ class Run:
         self.latents = LatentCache(pipeline, out / "latents")
         self.texts = TextCache(pipeline, int(config.text_cache_gb * GIB))
         field = "edit_instruction" if examples[0].references else "short_description"
-        self.sample_caption = with_scores(read_caption(config.sample_caption.strip() or examples[0].caption, field))
-        check_length(to_wire(self.sample_caption), pipeline.tokenizer.count)
+        with naming("sample_caption"):
+            self.sample_caption = with_scores(read_caption(config.sample_caption.strip() or examples[0].caption, field))
+            check_length(to_wire(self.sample_caption), pipeline.tokenizer.count)
         models = fingerprint(pipeline.transformer, pipeline.encoder, rows=4), self.latents.vae
         data = [
             (e.picture.digest, e.caption, e.rejected and e.rejected.digest, *(r.digest for r in e.references))
@@ -181,16 +182,13 @@ class Run:
         if not all(full_tensor(parameter).isfinite().all() for parameter in trainer.parameters.values()):
             raise self.diverged(config.steps)
 
-    def write_result(self, trainer: Trainer, record: RunRecord) -> None:
-        config = self.config
-        path = unused(self.files.folder / (config.stage + ".safetensors" * config.trains_lora))
-        barrier()  # every process has chosen the name before it is taken
+    def write_result(self, trainer: Trainer, record: RunRecord) -> RunRecord:
+        config, staged = self.config, self.files.staging_path()
         if not config.trains_lora:
-            write_model(path, replace(self.pipeline, transformer=trainer.network), self.pipeline.dtype)
+            write_model(staged, replace(self.pipeline, transformer=trainer.network), self.pipeline.dtype)
         elif self.rank == 0:
-            write_lora(path, trainer.network, self.pipeline.dtype, self.settings(config.steps))
-        record.result = path.name
-        self.files.save(record, {})
+            write_lora(staged, trainer.network, self.pipeline.dtype, self.settings(config.steps))
+        return self.files.finish(record, staged, config.stage + (".safetensors" if config.trains_lora else ""))
 
     def complete(self, dino: Path | None) -> Result:
         config, (record, state) = self.config, self.files.load()
@@ -199,7 +197,7 @@ class Run:
         else:
             if record.losses:
                 self.monitor.note(f"Resuming after step {len(record.losses)}.")
-            elif others := self.files.others_unfinished():
+            elif others := [*unfinished_in(self.files.folder)]:
                 self.monitor.note(
                     f"Starting anew: the unfinished run {others[0].name} had another model, dataset or settings."
                 )
@@ -213,9 +211,25 @@ class Run:
             trainer.restore(state)
             del state  # Windows can't replace a file that is still mapped
             self.run_steps(trainer, record)
-            self.write_result(trainer, record)
+            record = self.write_result(trainer, record)
         samples = sorted(self.files.sample(0).parent.glob(f"{self.files.name}-*.png"))
         return Result(self.files.folder / record.result, record.losses, samples)
+
+
+def _run_in_format_1(
+    pipeline: Pipeline, dataset: Dataset, config: TrainConfig, out: Path, monitor: Monitor
+) -> Run | None:
+    """An unfinished run whose dataset was read otherwise than it is now. It ends on the captions that it began with."""
+    waiting = [path for path, version in unfinished_in(out).items() if version == 1]
+    examples = usable_for_stage(Dataset(dataset.in_format_1()), pipeline, config).examples if waiting else []
+    if not examples or (run := Run(pipeline, examples, config, out, monitor)).files.checkpoint not in waiting:
+        return None
+    if [each.caption for each in examples] != [e.caption for e in usable_for_stage(dataset, pipeline, config).examples]:
+        monitor.note(
+            "This run began in a version that read its dataset differently, and it goes on as it began. To train on "
+            "the dataset as it is read now, use another folder or name."
+        )
+    return run
 
 
 def train(
@@ -232,8 +246,11 @@ def train(
     config.check()
     if pipeline.dtype == torch.float16:
         raise FiboError("Gradients would underflow in float16. Train in bfloat16 or float32.")
-    dataset = usable_for_stage(dataset, pipeline, config)
-    monitor.checked(dataset)
-    dataset.require_usable()
+    run = _run_in_format_1(pipeline, dataset, config, out, monitor)
+    if run is None:
+        dataset = usable_for_stage(dataset, pipeline, config)
+        monitor.checked(dataset)
+        dataset.require_usable()
+        run = Run(pipeline, dataset.examples, config, out, monitor)
     with torch.enable_grad():
-        return Run(pipeline, dataset.examples, config, out, monitor).complete(dino)
+        return run.complete(dino)

@@ -6,6 +6,8 @@ anything else starts beside it, so no run overwrites another.
 
 import hashlib
 import json
+import shutil
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,13 +19,15 @@ from ..checkpoint.components import build
 from ..checkpoint.files import Tensors, read_metadata, write_tensors
 from ..checkpoint.lora import lora_tensors
 from ..errors import FiboError
+from ..files.atomic import unused
 from ..networks.transformer import Transformer
 from ..sampling.pipeline import Pipeline
 from .adapters import lora_pairs
 from .config import TrainConfig
 from .parallel import barrier, full_tensor, rank_and_world_size
 
-FORMAT = 1
+FORMAT, SETTINGS_FORMAT = 2, 1  # of a checkpoint, and of the settings in a LoRA
+DIGEST_BYTES = 2**24  # of a result, which may have 17 GB
 RECORD_KEY, SETTINGS_KEY = "fibo_run", "fibo_training"
 # Settings that don't change the trained weights, so a run resumes whatever they are.
 NOT_IN_RUN_NAME = {
@@ -36,7 +40,30 @@ NOT_IN_RUN_NAME = {
 class RunRecord:
     losses: list[float] = field(default_factory=list)  # one for each step done
     result: str = ""  # its name in the run's folder, once the run has ended
+    result_digest: str = ""  # another file may come to have that name. Format 1 has no digest
     format: int = FORMAT
+
+
+def _digest(result: Path) -> str:
+    digest = hashlib.sha256()
+    for path in [result] if result.is_file() else sorted(result.glob("transformer/[!.]*.safetensors")):
+        with path.open("rb") as file:
+            digest.update(file.read(DIGEST_BYTES))
+    return digest.hexdigest()
+
+
+def records_in(folder: Path) -> dict[Path, dict[str, Any]]:
+    """Of every run in the folder. A file that is no checkpoint of ours is not this run's concern."""
+    records = {}
+    for path in sorted(folder.glob("checkpoints/[!.]*.checkpoint")):
+        with suppress(FiboError, OSError, KeyError, ValueError):
+            records[path] = json.loads(read_metadata(path)[RECORD_KEY])
+    return records
+
+
+def unfinished_in(folder: Path) -> dict[Path, int]:
+    """The checkpoints of runs that can be resumed, and the format of each."""
+    return {path: record["format"] for path, record in records_in(folder).items() if not record.get("result")}
 
 
 def run_name(config: TrainConfig, *inputs: Any) -> str:
@@ -60,7 +87,7 @@ class RunFolder:
         if values["format"] > FORMAT:
             raise FiboError(f"{self.checkpoint} was written by a newer version of this pack. Update to resume it.")
         record = RunRecord(**values)
-        if record.result and not (self.folder / record.result).exists():
+        if record.result and not self._has_result(record):
             return RunRecord(), {}
         return record, load_file(self.checkpoint)
 
@@ -69,14 +96,34 @@ class RunFolder:
             write_tensors(self.checkpoint, state, {RECORD_KEY: json.dumps(asdict(record))})
         barrier()
 
-    def others_unfinished(self) -> list[Path]:
-        others = (path for path in sorted(self.checkpoint.parent.glob("*.checkpoint")) if path != self.checkpoint)
-        return [path for path in others if not json.loads(read_metadata(path)[RECORD_KEY]).get("result")]
+    def _has_result(self, record: RunRecord) -> bool:
+        path = self.folder / record.result
+        if not path.exists():
+            return False
+        if record.result_digest:
+            return _digest(path) == record.result_digest
+        claims = [file for file, other in records_in(self.folder).items() if other.get("result") == record.result]
+        return self.checkpoint == max(claims, key=lambda file: file.stat().st_mtime_ns)
+
+    def staging_path(self) -> Path:
+        """Where the result is written. It gets its own name last, so that two runs can't choose the same one."""
+        path = self.folder / f".{self.name}.partial-result"
+        if rank_and_world_size()[0] == 0:
+            shutil.rmtree(path, ignore_errors=True)
+        return path
+
+    def finish(self, record: RunRecord, staged: Path, name: str) -> RunRecord:
+        if rank_and_world_size()[0] == 0:
+            digest = _digest(staged)
+            path = staged.rename(unused(self.folder / name))
+            record = replace(record, result=path.name, result_digest=digest, format=FORMAT)
+        self.save(record, {})
+        return self.load()[0]
 
 
 def write_lora(path: Path, network: Transformer, dtype: torch.dtype, settings: dict[str, Any]) -> None:
     tensors = {name: tensor.to("cpu", dtype) for name, tensor in lora_tensors(lora_pairs(network)).items()}
-    write_tensors(path, tensors, {"format": "pt", SETTINGS_KEY: json.dumps({"format": FORMAT} | settings)})
+    write_tensors(path, tensors, {"format": "pt", SETTINGS_KEY: json.dumps({"format": SETTINGS_FORMAT} | settings)})
 
 
 def write_model(folder: Path, pipeline: Pipeline, dtype: torch.dtype) -> None:

@@ -1,5 +1,6 @@
 """The paper's two quality scores, for choosing and labelling the aesthetic stage's images."""
 
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -12,12 +13,14 @@ import torch.nn.functional as F
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from ..caption import level_of, read_caption
+from ..caption import level_of
+from ..caption.paths import overlay
 from ..checkpoint.files import read_stored
 from ..checkpoint.pretrained import load_pretrained
 from ..errors import FiboError
 from ..files.pixels import to_tensor
-from .dataset import Dataset, overlay
+from .dataset import Dataset
+from .examples import Example
 
 CLIP_MEAN, CLIP_STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 PICKSCORE_DIVISOR = 26  # brings raw scores to the range of Bria's levels; inferred
@@ -88,7 +91,7 @@ def score_dataset(
     for start in range(0, len(examples), BATCH):
         batch = examples[start : start + BATCH]
         images = [example.picture.image(512) for example in batch]
-        texts = [str(read_caption(example.caption).get("short_description", "")) for example in batch]
+        texts = [str(json.loads(example.caption).get("short_description", "")) for example in batch]
         for name, scorer in scorers.items():
             scores[name] += scorer(images, texts).tolist()
         progress(start + len(batch), len(examples))
@@ -103,4 +106,9 @@ def score_dataset(
         lines.append(f"  {examples[i].where}: {shown}" + ("" if i in best else "; left out"))
         if i in best:
             kept.append(examples[i].with_caption(partial(overlay, top={"aesthetics": levels})))
-    return replace(dataset, examples=kept, remarks=[*dataset.remarks, *lines])
+
+    def in_format_1() -> list[Example]:
+        earlier = Dataset(dataset.in_format_1())
+        return score_dataset(earlier, aesthetic_model, preference_model, keep_best, device).examples
+
+    return replace(dataset, examples=kept, remarks=[*dataset.remarks, *lines], in_format_1=in_format_1)

@@ -56,5 +56,7 @@ def around_sampling(
             conditioning["reference_latents"] = [conditioning[ENCODE_REFERENCE]((columns * SCALE, rows * SCALE))]
     if mask is not None and len(noise) > 1:
         mask = noise_mask_per_image(mask)
+    if mask is not None and not mask.any():
+        raise FiboError("The inpainting mask is empty, so nothing would change. Paint the area to redraw.")
     with sized_run(patcher.get_model_object("model_sampling"), sigmas, rows * columns) as own_sigmas:
         return executor(noise, latent, sampler, own_sigmas, mask, *args, **kwargs)

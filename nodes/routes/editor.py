@@ -11,7 +11,7 @@ from aiohttp import web
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 from server import PromptServer
 
-from ...fibo_model.caption import MAX_TOKENS, Caption, read_caption, to_wire, with_scores
+from ...fibo_model.caption import MAX_TOKENS, Caption, read_caption, require_fields, to_wire, with_scores
 from ...fibo_model.caption.changes import diff
 from ...fibo_model.caption.editor_state import effective_caption, read_state
 from ...fibo_model.caption.files import MAX_PNG_BYTES, caption_text
@@ -74,6 +74,11 @@ def _diff(body: bytes) -> Any:
     return [change.as_json() for change in changes]
 
 
+def _file(body: bytes) -> str:
+    require_fields(read_caption(text := caption_text(body, "This file")))
+    return text
+
+
 def _route(answer: Callable[[bytes], Any], limit: int) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def handle(request: web.Request) -> web.Response:
         if request.content_length is None or request.content_length > limit:
@@ -92,7 +97,7 @@ def register_editor() -> None:
         "state": (_state, 3 * MAX_BYTES),
         "tokens": (_tokens, MAX_BYTES),
         "diff": (_diff, 2 * MAX_BYTES),
-        "file": (lambda body: caption_text(body, "This file"), MAX_PNG_BYTES),
+        "file": (_file, MAX_PNG_BYTES),
     }
     for name, (answer, limit) in answers.items():
         PromptServer.instance.routes.post(f"/fibo/{name}")(_route(answer, limit))

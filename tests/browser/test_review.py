@@ -9,9 +9,9 @@ from support.browser import template
 from support.endpoint import streamed
 from support.writers import EXAMPLE
 
-KEEPER, HIVE, SMOKER = EXAMPLE["objects"]
+KEEPER, TOWER, DOG = EXAMPLE["objects"]
 SIGN = {"text": "<b>Honey</b>", "location": "top", "size": "small", "color": "red", "font": "serif"}
-AFTER = EXAMPLE | {"objects": [KEEPER, SMOKER | {"location": "center"}], "style_medium": "oil", "text_render": [SIGN]}
+AFTER = EXAMPLE | {"objects": [KEEPER, DOG | {"location": "center"}], "style_medium": "oil", "text_render": [SIGN]}
 
 
 def test_each_change_can_be_rejected_and_accepted(artist, comfy_endpoint):
@@ -32,11 +32,11 @@ def test_each_change_can_be_rejected_and_accepted(artist, comfy_endpoint):
     artist.button("Review").click()
     rows = artist.editor.get_by_role("group", name="Refine's changes").get_by_role("listitem")
     expect(rows.last).to_contain_text("<b>Honey</b>")
-    for index in (0, 2):  # the removed hive, and the medium
+    for index in (0, 2):  # the removed tower, and the medium
         rows.nth(index).get_by_role("button", name="Reject").click()
     expect(artist.editor).to_contain_text("You rejected 2.")
     assert rendered() == with_scores(
-        AFTER | {"objects": [KEEPER, HIVE, AFTER["objects"][1]], "style_medium": "photograph"}
+        AFTER | {"objects": [KEEPER, TOWER, AFTER["objects"][1]], "style_medium": "photograph"}
     )
     artist.button("Reject all").click()
     assert rendered() == with_scores(EXAMPLE)

@@ -209,6 +209,8 @@ def test_download_node(comfy, comfy_hub, folder):
     g = Graph()
     node = g.FiboDownload(model="Fibo-1.5")
     assert "ready" in comfy.run(g)[node]["text"][0]
+    shutil.rmtree(comfy.path("models", "fibo", "Fibo-1.5", "vae"))
+    comfy.run(g)  # the node is not skipped
     g = TextToImage("Fibo-1.5")
     g.draw()
     assert "6 steps, CFG 1" in comfy.run(g)["1"]["text"][0]

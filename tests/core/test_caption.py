@@ -84,11 +84,8 @@ def test_a_legacy_encoding_is_named():
     [
         ('{\n  "a": 1\n  "b": 2}', "line 3, column 3"),
         ('```json\n{"a": }\n```', "line 2, column 7"),
-        ("{'short_description': 'x'}", "line 1, column 2"),
-        ("{“short_description”: “x”}", "line 1, column 2"),
-        ('"short_description": "x"', "More text"),
+        ('"short_description": "x"', "{ before this key"),
         ('{"a": "x"} {"b": "y"}', "line 1, column 12"),
-        ('Sure: {"short_description": "x"}', "line 1, column 1"),
         ('{"context": "x", "context": "y"}', '"context" has 2 values'),
         ('[{"a": 1}, {"b": 2}]', "a list of 2"),
         ('```\n{"a": 1}\n```\n```\n{"b": 1}\n```', "2 code blocks"),

@@ -1,6 +1,7 @@
 import threading
 
 import pytest
+from filelock import FileLock
 from huggingface_hub import constants, file_download
 
 from fibo_model.checkpoint.download import download
@@ -49,7 +50,7 @@ def test_resume(fibo, served, folder, tmp_path):
 def test_damage_is_noticed(fibo, served, tmp_path):
     served.spoil = lambda data: b"x" + data[1:]
     assert "arrived damaged" in fibo("download", "FIBO", "--out", tmp_path).err
-    assert [*files_of(tmp_path)] == ["FIBO/download-unfinished"]
+    assert {*files_of(tmp_path)} - {"FIBO/download-unfinished.lock"} == {"FIBO/download-unfinished"}
 
 
 def test_a_gated_model_gets_the_licence_page_and_the_login(fibo, served, tmp_path, monkeypatch):
@@ -94,3 +95,13 @@ def test_a_stalled_download_can_be_cancelled(served, tmp_path):
         download("FIBO", tmp_path, cancel)
     assert not any(files_of(tmp_path).values())  # so the server had not answered yet
     cancelled.set()
+
+
+def test_a_users_own_file_and_another_download_are_left_alone(fibo, served, tmp_path):
+    (own := tmp_path / "FIBO" / "transformer" / "config.json").parent.mkdir(parents=True)
+    own.write_text("{}")
+    assert "is not the published file" in fibo("download", "FIBO", "--out", tmp_path).err
+    assert files_of(tmp_path) == {"FIBO/transformer/config.json": b"{}"}
+    own.unlink()
+    with FileLock(tmp_path / "FIBO" / "download-unfinished.lock"):
+        assert "by another process" in fibo("download", "FIBO", "--out", tmp_path).err

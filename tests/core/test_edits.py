@@ -140,7 +140,7 @@ def test_a_folder_of_captions(tmp_path):
     assert others == [tmp_path / "12.png"]
     with pytest.raises(FiboError, match="carries no FIBO caption"):
         load_captions(tmp_path / "12.png")
-    (tmp_path / "13.json").write_text("{,}")
+    (tmp_path / "13.json").write_text('{"context": "cut o')
     with pytest.raises(FiboError, match=r"13\.json: .*line 1"):
         load_captions(tmp_path)
 

@@ -1,5 +1,7 @@
 """The faster paths give what the plain ones do, and none needs what a device may lack."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -103,6 +105,7 @@ def test_convert_quantizes_blocks_and_leaves_the_rest(fibo, folder, oracle, tmp_
 def test_a_torch_without_the_private_kernels_gives_the_same_image(folder, monkeypatch):
     pipeline = Pipeline.load(folder)
     monkeypatch.setattr(cpu, "MIN_WORK", 0)
+    monkeypatch.setattr(cpu, "_processor", replace(cpu.processor(), has_avx512=True))
     expected = pipeline.generate(CAPTION, SMALL)
     monkeypatch.setattr(torch.ops, "mkldnn", object())
     monkeypatch.setattr(cpu, "_processor", None)

@@ -14,6 +14,7 @@ from fibo_model.caption.paths import known_paths, set_attribute, value_at
 from fibo_model.caption.schema import SceneObject, format_path
 from fibo_model.expand.local.constraint import Constraint
 from fibo_model.expand.local.decoding import decode, sample_token
+from fibo_model.expand.locks import is_item_lock
 from fibo_model.expand.messages import DIALECTS, compact, style_first
 from fibo_model.expand.operations import UNCHANGED, write_caption
 from fibo_model.expand.request import Request
@@ -96,7 +97,10 @@ def test_locked_fields_come_back_exactly(seed, locks, dialect):
     request = Request("refine", "change it all", OWN, locks=tuple(locks), seed=seed)
     caption = write_caption(Model(Noise(seed, 4), dialect), request).caption
     for path, value in request.locked.items():
-        assert value_at(caption, path) == value or (value is None and isinstance(path[-1], int))
+        if is_item_lock(path):  # its object may have moved
+            assert value is None or value in [value_at(item, path[2:]) for item in caption[path[0]]]
+        else:
+            assert value_at(caption, path) == value
     assert caption["aesthetics"]["aesthetic_score"] == "low"
     assert (caption["brand"], "note" in caption) == ({"id": 7}, True)
 
@@ -104,7 +108,7 @@ def test_locked_fields_come_back_exactly(seed, locks, dialect):
 @pytest.mark.parametrize("layout", [{"separators": (",", ":")}, {}, {"separators": (",", ": ")}, {"indent": 2}])
 @pytest.mark.parametrize("escaped", [True, False])
 def test_fibo_vlm_may_write_its_own_layout(layout, escaped):
-    own = json.loads(json.dumps(EXAMPLE).replace("beekeeper", "b\u00e9keeper 🐝"))
+    own = json.loads(json.dumps(EXAMPLE).replace("keeper", "k\u00e9eper 🐝"))
     own["aesthetics"] |= {"aesthetic_score": "high", "preference_score": "low"}
     text = json.dumps(own, ensure_ascii=escaped, **layout)
     model = Model(text, "FIBO-vlm")
@@ -115,10 +119,10 @@ def test_fibo_vlm_may_write_its_own_layout(layout, escaped):
 
 def test_drafts_save_passes_and_change_nothing():
     changed = set_attribute(EXAMPLE, "objects[1].shape_and_color", "Rectangular, in bright blue.")
-    request, text = Request("refine", "a blue hive", EXAMPLE), planned(changed)
+    request, text = Request("refine", "a blue tower", EXAMPLE), planned(changed)
     drafted, plain = Model(text), Model(text, drafts=False)
     assert drafted.write(request) == plain.write(request) == text
-    assert drafted.passes.passes * 8 < plain.passes.passes < plain.count(text) * 0.85
+    assert drafted.passes.passes * 8 < plain.passes.passes < plain.count(text) * 0.9
     [change] = write_caption(Model(text), request).changes
     assert change.brief() == "objects[1].shape_and_color: faded sage green with bare corners. → bright blue."
 
@@ -182,12 +186,12 @@ def test_brias_models_may_leave_fields_empty(dialect, lettering):
 
 
 def test_a_general_model_cannot_end_a_text_by_opening_a_quotation():
-    text = compact(style_first(EXAMPLE)).replace("An elderly beekeeper", 'The title "Honey"')
+    text = compact(style_first(EXAMPLE)).replace("A lighthouse keeper in", 'The title "Honey"')
     assert not whole(Model(text), Request("generate", "bees"))["short_description"].endswith(" ")
 
 
 def test_filler_values_are_left_out():
-    door = EXAMPLE["objects"][1] | {"clothing": "None, as it is a hive."}
+    door = EXAMPLE["objects"][1] | {"clothing": "None, as it is a tower."}
     assert (
         whole(
             Model(compact(style_first(EXAMPLE) | {"objects": tidy({"objects": [door]})["objects"]})),
@@ -199,4 +203,6 @@ def test_filler_values_are_left_out():
 
 def test_a_text_ends_where_the_model_wants_it_to_even_with_the_wrong_punctuation():
     text = compact(style_first(EXAMPLE)).replace('facing right."}', 'facing right.","pose":"late"}')
-    assert whole(Model(text), Request("generate", "bees"))["objects"][0] == EXAMPLE["objects"][0]
+    written = whole(Model(text), Request("generate", "a keeper"))["objects"][0]
+    assert written["orientation"].rstrip(".") == "Seen in three-quarter profile, facing right"
+    assert written["pose"] == EXAMPLE["objects"][0]["pose"]

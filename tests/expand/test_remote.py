@@ -56,6 +56,7 @@ def test_the_request(fibo, endpoint, tmp_path):
         (plain(429, {"error": {"message": "slow down"}}), "rate limit"),
         (plain(500, {"error": f"crash for {KEY}"}), "status 500: crash for …"),
         (plain(502, "<html>"), "status 502"),
+        (plain(402, {"error": "no credit"}), "status 402: no credit"),
         (plain(404, {"error": "no model"}), "Check its url and model"),
         (plain(307, "", Location="/elsewhere"), "Check its url"),
         (plain(400, {"error": {"message": "images unsupported"}}), "rejected the request: images unsupported"),
@@ -75,7 +76,7 @@ def test_faults_are_plain_and_hold_no_key(fibo, endpoint, answer, message):
     settings_file().write_text(settings(endpoint.url, timeout=0.3))
     endpoint.script = [answer]
     result = expand(fibo)
-    assert (result.status, result.out, len(endpoint.seen)) == (2, "", 1)
+    assert (result.status, result.out, len(endpoint.seen)) == (2, "", 3 if "rejected" in message else 1)
     assert message in result.err and KEY not in result.err
 
 
@@ -97,7 +98,7 @@ def test_locks_hold_against_a_model_that_ignores_them(fibo, endpoint):
     endpoint.script = [streamed(EXAMPLE | {"objects": [], "context": "new", "style_medium": "oil"})]
     result = fibo("refine", json.dumps(EXAMPLE), "x", "--vlm", "mine", "--lock", "objects[1].location, context")
     caption = json.loads(result.out)
-    assert (caption["objects"], caption["context"]) == (EXAMPLE["objects"][:2], EXAMPLE["context"])
+    assert (caption["objects"], caption["context"]) == (EXAMPLE["objects"][1:2], EXAMPLE["context"])
     assert caption["style_medium"] == "oil"
 
 

@@ -47,7 +47,7 @@ def test_quotes_in_a_refine(instruction, quotes):
     assert lettering(instruction, SIGN) == quotes
 
 
-def test_misspelt_or_missing_lettering_is_mended():
+def test_misspelt_or_missing_lettering_is_corrected():
     def texts(written, quotes):
         caption = with_lettering({"text_render": [{"text": text} for text in written]}, quotes, SIGN)
         return [item["text"] for item in caption["text_render"]]
@@ -74,11 +74,11 @@ def test_bad_requests(make, message):
 
 
 def test_a_removed_object_is_one_change():
-    keeper, hive, smoker = EXAMPLE["objects"]
-    after = EXAMPLE | {"objects": [hive | {"location": "left"}, smoker], "text_render": [{"text": "Honey"}]}
+    keeper, tower, dog = EXAMPLE["objects"]
+    after = EXAMPLE | {"objects": [tower | {"location": "left"}, dog], "text_render": [{"text": "Honey"}]}
     assert [tuple(change) for change in diff(EXAMPLE, after)] == [
         (("objects", 0), keeper, None),
-        (("objects", 0, "location"), hive["location"], "left"),
+        (("objects", 0, "location"), tower["location"], "left"),
         (("text_render", 0), None, {"text": "Honey"}),
     ]
 

@@ -6,9 +6,10 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from fibo_model.expand.messages import PROMPTS
+from support.captions import LIGHTHOUSE
 from support.tiny import lively
 
-EXAMPLE = json.loads((PROMPTS / "example.txt").read_text(encoding="utf-8").split("\n", 1)[1])
+EXAMPLE = json.loads(LIGHTHOUSE) | {"text_render": []}
 VISION = ["<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"]
 TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{% if m.content is string %}{{ m.content }}{% else %}"

@@ -15,7 +15,7 @@ from fibo_model.sampling.schedule import shifted
 from fibo_model.training.adapters import lora_pairs
 from fibo_model.training.batches import Batch, sample_at
 from fibo_model.training.config import TrainConfig
-from fibo_model.training.dataset import Example
+from fibo_model.training.examples import Example
 from fibo_model.training.trainer import Trainer, learning_rate_at
 from support.oracle import velocity
 from support.tiny import relative_error

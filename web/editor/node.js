@@ -40,7 +40,7 @@ const graphOf = (node) => ({
   },
   aspect() {
     const latent = nearby(node, "FiboEmptyLatent");
-    if (!latent) return null;
+    if (!latent || latent.inputs.some((input) => input.link != null && input.name !== "batch_size")) return null;
     const [size, ...sides] = ["size", "width", "height"].map((name) => widgetOf(latent, name).value);
     const [width, height] = size === "custom" ? sides : size.split("x");
     return width / height;

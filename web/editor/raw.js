@@ -1,5 +1,6 @@
 // The JSON tab. Text that doesn't parse stays as it was typed, and the last good caption stays in force.
 import { button, h } from "./dom.js";
+import { toJson } from "./values.js";
 
 /**
  * @param {Store} store
@@ -23,7 +24,7 @@ export function rawView(store, memory) {
       text = input.value;
       try {
         await store.editOnServer({ text }, { burst: "raw" });
-        shown = JSON.stringify(store.state.caption, null, 2);
+        shown = toJson(store.state.caption, 2);
         error.hidden = true;
       } catch (failure) {
         message.textContent = `${failure.message} The last valid caption is in use.`;
@@ -58,7 +59,7 @@ export function rawView(store, memory) {
   }
 
   function sync() {
-    const text = JSON.stringify(store.state.caption, null, 2);
+    const text = toJson(store.state.caption, 2);
     if (!reading && error.hidden && text !== shown) shown = input.value = text;
     note.hidden = !Object.values(store.state.items)
       .flat()

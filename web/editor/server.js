@@ -1,5 +1,6 @@
 // The editor's routes (nodes/routes/editor.py). Reading, merging and counting all happen on the server.
 import { api } from "../../../scripts/api.js";
+import { parseJson } from "./values.js";
 
 /**
  * @param {string} route
@@ -10,7 +11,10 @@ export async function ask(route, body = {}) {
     method: "POST",
     body: body instanceof Blob ? body : JSON.stringify(body),
   });
-  const answer = await reply.json().catch(() => ({ error: `The server answered ${reply.status}.` }));
+  const answer = await reply
+    .text()
+    .then(parseJson)
+    .catch(() => ({ error: `The server answered ${reply.status}.` }));
   if (!reply.ok) throw new Error(answer.error);
   return answer;
 }

@@ -1,5 +1,5 @@
 // The editor's state (fibo_model/caption/editor_state.py), with undo. Paths are arrays: ["objects", 0, "location"].
-import { isSection, same } from "./values.js";
+import { isSection, parseJson, same, toJson } from "./values.js";
 
 export const LISTS = ["objects", "text_render"];
 const UNDO_STEPS = 200;
@@ -61,7 +61,7 @@ export class Store extends EventTarget {
   }
 
   get text() {
-    return JSON.stringify(this.state);
+    return toJson(this.state);
   }
 
   get tracking() {
@@ -86,7 +86,7 @@ export class Store extends EventTarget {
    */
   async show(read) {
     const state = await this.computed({}, read);
-    const unchanged = JSON.stringify(state) === this.text;
+    const unchanged = toJson(state) === this.text;
     this.state = state;
     this.version++;
     this.announce(unchanged ? "value" : "shape");
@@ -126,7 +126,7 @@ export class Store extends EventTarget {
   travel(from, to) {
     if (!from.length) return;
     to.push(this.text);
-    this.state = JSON.parse(from.pop());
+    this.state = parseJson(from.pop());
     this.burst = null;
     this.commit("shape");
     if (this.linked) this.show();

@@ -1,10 +1,28 @@
 // A caption's values: showing and comparing them.
 
+// JavaScript would round a 19-digit number, and write 1.0 as 1. Such a number is held as a string behind this mark.
+const EXACT = "\ufdd0";
+
+/** @param {string} json */
+export const parseJson = (json) =>
+  JSON.parse(
+    json.replace(/"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*/g, (token) =>
+      token[0] === '"' || String(Number(token)) === token ? token : `"${EXACT}${token}"`,
+    ),
+  );
+
+/**
+ * @param {unknown} value
+ * @param {number} [indent]
+ */
+export const toJson = (value, indent) => JSON.stringify(value, null, indent).replace(/"\ufdd0(-?\d[\d.eE+-]*)"/g, "$1");
+
 /** @param {unknown} value */
 export const isSection = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
 
 /** @param {unknown} value */
-export const asText = (value) => (value == null ? "" : typeof value === "string" ? value : JSON.stringify(value));
+export const asText = (value) =>
+  value == null ? "" : typeof value === "string" && value[0] !== EXACT ? value : toJson(value);
 
 /** @param {string | number} key */
 export const titleOf = (key) =>

@@ -13,9 +13,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from ...errors import FiboError
 from ..messages import Dialect, shown_caption
-from ..request import Progress, Request
+from ..request import BadAnswer, Progress, Request
 from .constraint import Constraint
 from .drafts import Drafter
 
@@ -72,7 +71,7 @@ def decode(
         if constraint.done:
             return constraint.text.decode()
         if len(output) > 2 * MAX_NEW_TOKENS:
-            raise FiboError("The model did not bring the caption to an end.")
+            raise BadAnswer("The model did not bring the caption to an end.")
         if drafter is None or layout != constraint.layout:
             layout = constraint.layout
             drafter = Drafter(_reference(constraint, request, dialect), long_drafts=passes.device.type != "cpu")

@@ -1,6 +1,7 @@
 """One chat completion over HTTP: streaming, time-outs, retries, and errors in plain words."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -12,13 +13,14 @@ import requests
 
 from ...errors import FiboError
 from ...files.background import in_background
-from ..request import Progress
+from ..request import BadAnswer, Progress
 from .endpoints import Endpoint, settings_file
 
 MAX_REPLY, MAX_ERROR_REPLY = 20_000_000, 100_000  # bytes; each token of a reply comes in a few hundred of its own
 CHUNK = 256  # bytes: about one event, so that text shows as it comes
 MAX_WAIT = 60  # seconds before a retry
 OPTIONAL = ("seed", "temperature", "top_p", "max_tokens")  # some services refuse these; they are then left out
+OVERFLOW = re.compile(r"context[ _](length|size|window|limit)|max_new_tokens", re.IGNORECASE)
 
 
 @dataclass
@@ -32,12 +34,12 @@ class Reply:
 class Transient(FiboError):
     """Worth another try, after the seconds that the server asked for."""
 
-    def __init__(self, message: str, retry_after: float = 0) -> None:
+    def __init__(self, message: str, retry_after: float = 0, status: int = 0) -> None:
         super().__init__(message)
-        self.retry_after = retry_after
+        self.retry_after, self.status = retry_after, status
 
 
-class Rejected(FiboError):
+class Rejected(BadAnswer):
     """The server finds fault with the request itself."""
 
     def __init__(self, endpoint: Endpoint, reason: str) -> None:
@@ -101,9 +103,11 @@ def _status_error(endpoint: Endpoint, response: requests.Response) -> FiboError:
     if status == 429:
         return Transient(f"{name} is at its rate limit or out of quota. Try again later. It said: {said}", seconds)
     if status == 408 or status >= 500:
-        return Transient(f"{name} failed with status {status}: {said}", seconds)
+        return Transient(f"{name} failed with status {status}: {said}", seconds, status)
     if status == 404 or status < 400:
         return FiboError(f"{name} has no such address or model. Check its url and model. It said: {said}")
+    if status not in (400, 413, 415, 422):  # such as an empty account
+        return FiboError(f"{name} answered with status {status}: {said}")
     return Rejected(endpoint, said)
 
 
@@ -172,11 +176,16 @@ def _try_with_retries(endpoint: Endpoint, body: dict[str, Any], reply: Reply) ->
             return _try_once(endpoint, body, reply)
         except Transient as error:
             if failures >= endpoint.retries or error.retry_after > MAX_WAIT:
-                raise FiboError(str(error)) from None
+                crashed = error.status == HTTPStatus.INTERNAL_SERVER_ERROR  # as some do on one picture
+                raise (BadAnswer if crashed else FiboError)(str(error)) from None
             reply.cancelled.wait(error.retry_after or min(2**failures, MAX_WAIT))
             failures += 1
         except Rejected as error:
             refused = [key for key in OPTIONAL if key in body and key in error.reason]
+            if OVERFLOW.search(error.reason):
+                if "max_tokens" not in body:
+                    raise BadAnswer(f"{error} Give the server a larger context.") from None
+                refused = ["max_tokens"]  # the server then allows whatever its context has left
             if not refused:
                 raise
             body = {key: value for key, value in body.items() if key not in refused}

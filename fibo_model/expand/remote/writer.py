@@ -11,11 +11,14 @@ from ...caption import is_prose, read_caption, tidy
 from ...caption.schema import AttributePath, format_path
 from ...errors import FiboError
 from ...files.images import jpeg_url
-from ..answer_schema import Schema, answer_schema, portable_schema
-from ..messages import AUTO, DIALECTS, Dialect, dialect_of, scaled, turns
-from ..request import Progress, Request
+from ..answer_schema import Schema, answer_schema, portable_schema, without_bounds
+from ..messages import AUTO, DIALECTS, Dialect, compact, dialect_of, scaled, turns
+from ..request import BadAnswer, Progress, Request
 from .endpoints import Endpoint
-from .transport import complete, redacted
+from .transport import Rejected, Reply, complete, redacted
+
+# Ways to ask for JSON, from the strictest. The answer is checked in the same way after each.
+SCHEMA, SCHEMA_WITHOUT_BOUNDS, ANY_JSON = FORMATS = range(3)
 
 
 def _image_part(image: Image) -> dict[str, Any]:
@@ -41,23 +44,30 @@ class RemoteWriter:
     def __init__(self, endpoint: Endpoint, messages: str = AUTO) -> None:
         self.endpoint = endpoint
         self.dialect: Dialect = dialect_of(endpoint.model, endpoint.messages if messages == AUTO else messages)
+        self.format = SCHEMA  # the first that this endpoint has taken
 
     def count(self, text: str) -> int:
         """English has 4.7 characters to a token, and an escape such as \\u4e2d up to five tokens."""
         return len(text) // 4 + 3 * text.count("\\u")
 
-    def body(self, request: Request) -> dict[str, Any]:
+    def body(self, request: Request, answer_format: int = SCHEMA) -> dict[str, Any]:
         messages: list[dict[str, Any]] = [
             {"role": role, "content": text} for role, text in turns(request, self.dialect)
         ]
+        schema = portable_schema(request, self.dialect)
+        schema = schema if answer_format == SCHEMA else without_bounds(schema)
+        wanted = {"type": "json_schema", "json_schema": {"name": "caption", "strict": True, "schema": schema}}
+        if answer_format == ANY_JSON:
+            wanted = {"type": "json_object"}
+            if not self.dialect.uses_tags:  # Bria's models know the fields
+                messages[-1]["content"] += f"\nAnswer with one JSON object in this schema: {compact(schema)}"
         if request.images:
             text = {"type": "text", "text": messages[-1]["content"]}
             messages[-1]["content"] = [*map(_image_part, request.images), text]
-        shape = {"name": "caption", "strict": True, "schema": portable_schema(request, self.dialect)}
         return {
             "model": self.endpoint.model,
             "messages": messages,
-            "response_format": {"type": "json_schema", "json_schema": shape},
+            "response_format": wanted,
             "stream": True,
             "max_tokens": self.endpoint.max_tokens,
             "temperature": self.dialect.temperature_for(request),
@@ -65,23 +75,35 @@ class RemoteWriter:
             "seed": request.seed % 2**31,
         }
 
+    def _complete(self, request: Request, progress: Progress) -> Reply:
+        """A service's reason for rejecting a schema is often too vague to tell from any other."""
+        for answer_format in FORMATS[self.format :]:
+            try:
+                reply = complete(self.endpoint, self.body(request, answer_format), progress)
+            except Rejected as error:
+                rejection = error
+            else:
+                self.format = answer_format
+                return reply
+        raise rejection
+
     def write(self, request: Request, progress: Progress) -> str:
-        reply, name = complete(self.endpoint, self.body(request), progress), f"The endpoint {self.endpoint.name}"
+        reply, name = self._complete(request, progress), f"The endpoint {self.endpoint.name}"
         if reply.refusal or str(reply.finish_reason).startswith("content_filter"):
-            raise FiboError(f"{name} refused this request. {redacted(self.endpoint, reply.refusal)}".strip())
+            raise BadAnswer(f"{name} refused this request. {redacted(self.endpoint, reply.refusal)}".strip())
         if reply.finish_reason == "length":
-            raise FiboError(f"{name} cut its reply off at its token limit. Raise max_tokens or the server's context.")
+            raise BadAnswer(f"{name} cut its reply off at its token limit. Raise max_tokens or the server's context.")
         text = re.sub(r"(?s)^\s*<think>.*?</think>", "", reply.text)
         if is_prose(text):
-            raise FiboError(
+            raise BadAnswer(
                 f"{name} refused, or ignored the caption's schema. It said: {redacted(self.endpoint, text)}"
             )
-        advice = "Does it support structured output (json_schema)?"
+        advice = "Try another seed, or a model or service with structured output (json_schema)."
         try:
             caption = tidy(read_caption(text))
         except FiboError:
-            raise FiboError(f"{name} did not answer with valid JSON. {advice}") from None
+            raise BadAnswer(f"{name} did not answer with valid JSON. {advice}") from None
         # What Bria's models must give is the least that makes a whole caption.
         if (fault := next(_invalid_paths(caption, answer_schema(request, DIALECTS["FIBO-vlm"], {})), None)) is not None:
-            raise FiboError(f"{name} gave a caption without a proper {format_path(fault)}. {advice}")
+            raise BadAnswer(f"{name} gave a caption without a proper {format_path(fault)}. {advice}")
         return json.dumps(caption)

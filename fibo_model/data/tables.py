@@ -1,0 +1,113 @@
+"""CSV and JSONL tables as people save them, read as records."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..errors import FiboError
+from ..files.text import read_text
+
+MAX_TABLE_BYTES = 1_000_000_000
+MISSING = ("", "nan", "NaN", "NULL", "null", "None", "#N/A", "<NA>")  # as pandas, databases and spreadsheets write it
+SPACE_AFTER_CELL = re.compile(r'(?<!")((?:"")*") +$')
+Aliases = Mapping[str, Sequence[str]]  # each column's names, in lower case and without separators
+
+
+@dataclass(frozen=True)
+class Record:
+    line: int
+    values: dict[str, str] = field(default_factory=dict)  # by column; empty cells are left out
+    fault: str = ""
+
+
+def find_columns(names: Sequence[str], aliases: Aliases) -> dict[str, int]:
+    """Where each column is, whatever its case, spaces and underscores."""
+    plain = [re.sub(r"[\W_]", "", name).lower() for name in names]
+    found = {column: [plain.index(name) for name in known if name in plain] for column, known in aliases.items()}
+    return {column: places[0] for column, places in found.items() if places}
+
+
+def _record(line: int, columns: dict[str, int], cells: Sequence[Any]) -> Record:
+    present = {column: cells[index] for column, index in columns.items() if index < len(cells)}
+    texts = {column: cell if isinstance(cell, str) else json.dumps(cell) for column, cell in present.items()}
+    return Record(line, {column: text for column, text in texts.items() if text.strip() not in MISSING})
+
+
+def read_lines(path: Path) -> list[str]:
+    return io.StringIO(read_text(path, MAX_TABLE_BYTES), newline=None).readlines()
+
+
+def find_header(lines: list[str], aliases: Aliases, required: set[str]) -> tuple[int, str, list[str]] | None:
+    """Its index, its delimiter and its cells. A spreadsheet may put a title or `sep=;` first."""
+    for index, line in enumerate(lines[:20]):
+        for delimiter in ",;\t|":
+            header = next(csv.reader([line[:10_000]], delimiter=delimiter), [])
+            if required <= find_columns(header, aliases).keys():
+                return index, delimiter, header
+    return None
+
+
+def _typed_cells(line: str, delimiter: str) -> list[str]:
+    """Of a line that no spreadsheet wrote. Quotes are text, unless they enclose a whole cell."""
+    cell = rf' *"((?:[^"]|"")*)" *(?={re.escape(delimiter)})|([^{re.escape(delimiter)}]*)'
+    found = re.findall(rf"(?:{cell}){re.escape(delimiter)}", line.rstrip("\n") + delimiter)
+    return [quoted.replace('""', '"') or bare.lstrip(" ") for quoted, bare in found]
+
+
+def _cells_at(lines: list[str], index: int, delimiter: str, is_row: Callable[[str], bool]) -> tuple[list[str], int]:
+    """The cells of the record that starts at this line, and its number of lines. Raises if a quote is left open."""
+    following = (SPACE_AFTER_CELL.sub(r"\1", lines[i]) for i in range(index, len(lines)))
+    reader = csv.reader(following, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        cells = next(reader)
+    except csv.Error:
+        if lines[index].count('"') % 2:
+            raise
+        return _typed_cells(lines[index], delimiter), 1
+    if any(map(is_row, lines[index + 1 : index + reader.line_num])):
+        raise csv.Error  # a quote in a later row has closed it
+    return cells, reader.line_num
+
+
+def read_csv(path: Path, aliases: Aliases, required: set[str], is_row: Callable[[Record], bool]) -> Iterator[Record]:
+    """`is_row` tells whether a line inside quotes is really a row of its own."""
+    lines = read_lines(path)
+    if not (found := find_header(lines, aliases, required)):
+        raise FiboError(f"{path} has no header row with the columns {' and '.join(sorted(required))}.")
+    index, delimiter, header = found[0] + 1, found[1], found[2]
+    columns, width = find_columns(header, aliases), max(i for i, name in enumerate(header) if name.strip()) + 1
+
+    def line_is_row(line: str) -> bool:
+        return delimiter in line and is_row(_record(0, columns, _typed_cells(line, delimiter)))
+
+    while index < len(lines):
+        try:
+            cells, count = _cells_at(lines, index, delimiter, line_is_row)
+        except csv.Error:
+            cells, count = [], 1
+            yield Record(index + 1, fault='A double quote is not closed. Inside a quoted cell, write " as "".')
+        if "".join(cells[width:]).strip():
+            yield Record(index + 1, fault="It has more cells than the header. Is the caption in double quotes?")
+        elif "".join(cells).strip() and cells != header:
+            yield _record(index + 1, columns, cells)
+        index += count
+
+
+def read_jsonl(path: Path, aliases: Aliases) -> Iterator[Record]:
+    for number, line in enumerate(read_lines(path), 1):
+        if not line.strip():
+            continue
+        try:
+            values = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            yield Record(number, fault=f"It is not valid JSON: {error}.".replace("line 1 ", ""))
+            continue
+        if isinstance(values, dict):
+            yield _record(number, find_columns([*values], aliases), [*values.values()])
+        else:
+            yield Record(number, fault="It is not a JSON object.")
