@@ -26,6 +26,7 @@ from support.tiny import psnr
 from support.writers import EXAMPLE
 
 SCENES = scenes(100, "table")
+FAST_SCENES = SCENES[:20]  # each takes 50 steps
 
 
 @cache
@@ -53,9 +54,9 @@ def through_ksampler(step, scratch, repeats):
     return seconds
 
 
-def demo_images(model, clip, steps=8, cfg=1.0):
-    vae, negative = native("vae").load_vae(DEMO_FOLDER / "vae"), encode(clip)
-    captions = (encode(clip, to_wire(with_scores(describe(scene)))) for scene in SCENES)
+def demo_images(model, clip, steps=8, cfg=1.0, scenes=SCENES):
+    vae, negative = native("vae").load_vae(DEMO_FOLDER / "vae"), encode(clip, "")
+    captions = (encode(clip, to_wire(with_scores(describe(scene)))) for scene in scenes)
     latents = (ksampler(model, states, negative, 256, steps, cfg, seed) for seed, states in enumerate(captions))
     return [to_image(vae.decode(latent)[0, 0].movedim(-1, 0)) for latent in latents]
 
@@ -81,13 +82,13 @@ def fast_template():
     from comfy_extras.nodes_easycache import EasyCacheNode
 
     def count(_block, arguments):
-        passes[arguments[0].shape[1] > 1] += 1 / len(SCENES)
+        passes[arguments[0].shape[1] > 1] += 1 / len(FAST_SCENES)
 
     values = {node["type"]: node.get("widgets_values") for node in template("fibo_text_to_image_fast")["nodes"]}
     fast = EasyCacheNode.execute(CFGOverride.execute(model, *values["CFGOverride"])[0], *values["EasyCache"])[0]
-    expected = demo_images(model, clip, 50, 5.0)
+    expected = demo_images(model, clip, 50, 5.0, FAST_SCENES)
     model.model.diffusion_model.blocks[0].register_forward_pre_hook(count)
-    return passes, nearness(demo_images(fast, clip, 50, 5.0), expected)
+    return passes, nearness(demo_images(fast, clip, 50, 5.0, FAST_SCENES), expected)
 
 
 def quantized_demo(scratch):

@@ -3,6 +3,7 @@
 The models cost so little that what shows is the pack's own overhead, and how it grows.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -122,7 +123,9 @@ def command_times(scale, base, name):
 
 
 if __name__ == "__main__":
-    table = defaultdict(list)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--large", action="store_true", help="the large input too, which takes several minutes")
+    table, scales = defaultdict(list), SCALES if parser.parse_args().large else SCALES[:2]
     with tempfile.TemporaryDirectory() as scratch, endpoint.scripted() as remote:
         base = Path(scratch)
         os.environ["FIBO_ENDPOINTS"] = str(base / "endpoints.toml")
@@ -130,13 +133,13 @@ if __name__ == "__main__":
         dinov2(base / "models" / "fibo" / "dino")
         aesthetic_predictor(base / "models" / "fibo" / "aesthetic")
         with comfyui(find_comfyui(), base, "--cpu") as server:
-            for name, scale in (("warm-up", SCALES[0]._replace(size=128)), *zip("abc", SCALES)):
+            for name, scale in (("warm-up", SCALES[0]._replace(size=128)), *zip("abc", scales)):
                 fill(base / "input" / f"set {name}", scale.images, True)
                 fill(base / "input" / f"bare {name}", scale.images, False)
                 (base / f"{name}.json").write_text(caption := caption_of(scale.tokens).replace("red", name, 1))
                 times = node_times(server, graph(scale, caption, name))
                 for what, figure in [*times.items(), *command_times(scale, base, name)] if name in "abc" else ():
                     table[what].append(figure)
-    row("", *(f"{s.size}², {s.tokens} tokens, batch {s.batch}, {s.images} images" for s in SCALES))
+    row("", *(f"{s.size}², {s.tokens} tokens, batch {s.batch}, {s.images} images" for s in scales))
     for what, figures in sorted(table.items()):
         row(what, *figures)

@@ -2,10 +2,23 @@
 import { api } from "../../../scripts/api.js";
 import { button, h, iconButton, onEscape, refill } from "./dom.js";
 import { ask } from "./server.js";
-import { asText } from "./values.js";
+import { asText, isSection } from "./values.js";
 
 const MAX_RENDERS = 12;
 const urlOf = (render) => api.apiURL(`/view?${new URLSearchParams(render.image)}`);
+
+/**
+ * A whole object or text is shown by its name.
+ * @param {Change} change
+ */
+function changeRow({ path, name, before, after, words }) {
+  const whole = isSection(before ?? after) && (before === null || after === null);
+  const [old, now] = whole
+    ? [0, 1].map((side) => words.map((run) => run[side]).join(" "))
+    : [before, after].map(asText);
+  const title = whole ? `${path[0]}: ${after === null ? "removed" : "added"}` : name;
+  return h("li", {}, h("code", {}, title), old && h("del", {}, old), now && h("ins", {}, now));
+}
 
 /**
  * @param {Render} older
@@ -35,15 +48,7 @@ async function comparison(older, newer, close) {
     h("span.divider"),
     slider,
   );
-  const rows = changes.map(({ name, before, after }) =>
-    h(
-      "li",
-      {},
-      h("code", {}, name),
-      before != null && h("del", {}, asText(before)),
-      after != null && h("ins", {}, asText(after)),
-    ),
-  );
+  const rows = changes.map(changeRow);
   const heading = rows.length
     ? `${rows.length} ${rows.length === 1 ? "change" : "changes"}`
     : "The captions are the same";
