@@ -13,6 +13,7 @@ from ..fibo_model.caption.files import SUFFIXES as CAPTION_SUFFIXES
 from ..fibo_model.checkpoint.files import SUFFIXES
 from ..fibo_model.checkpoint.folder import DEMO, DEMO_FOLDER
 from ..fibo_model.checkpoint.locate import ModelFolders
+from ..fibo_model.data.listing import Listing
 from ..fibo_model.errors import FiboError
 
 T = TypeVar("T")
@@ -75,7 +76,7 @@ def tokenizer_files() -> Iterator[Path]:
 
 def input_folders() -> dict[str, Path | None]:
     root = Path(folder_paths.get_input_directory())
-    linked = [child.name for child in root.glob("*") if child.is_dir()]  # core's listing passes over links
+    linked = [child.name for child in root.glob("*") if child.is_dir()]  # core's listing skips links
     return {NONE: None} | {name: root / name for name in sorted({*folder_paths.get_input_subfolders(), *linked})}
 
 
@@ -123,5 +124,7 @@ def output_folder(kind: str, name: str) -> Path:
 
 def change_stamp(source: Path | None) -> list[tuple[str, int, int]]:
     """Differs once the file, or any in the folder, has changed, so that a node which reads it runs again."""
-    files = sorted(path for path in (source, *source.rglob("*")) if path.is_file()) if source else []
+    if source is None or not source.exists():
+        return []
+    files = Listing(source).files.values() if source.is_dir() else [source]  # with those in linked folders
     return [(str(path), path.stat().st_mtime_ns, path.stat().st_size) for path in files]

@@ -14,12 +14,12 @@ from .tokenizer import find_tokenizer
 from .variants import DEFAULTS_KEY, SCHEDULER_KEY, defaults_of
 
 SUBFOLDERS = ("diffusion_models", "text_encoders", "vae")  # ComfyUI's, for each component
-# Attention and MLPs inside blocks. The rest is spared: embeddings, modulation, text projections, norms and the output.
-ROBUST = re.compile(r"(?:transformer_blocks|layers)\.\d+\.(?!norm)")
+# Attention and MLPs inside blocks. Not quantized: embeddings, modulation, text projections, norms and the output.
+QUANTIZABLE = re.compile(r"(?:transformer_blocks|layers)\.\d+\.(?!norm)")
 
 
 def quantizable_layers(tensors: Tensors) -> list[str]:
-    return [name.removesuffix(".weight") for name, t in tensors.items() if t.ndim == 2 and ROBUST.search(name)]
+    return [name.removesuffix(".weight") for name, t in tensors.items() if t.ndim == 2 and QUANTIZABLE.search(name)]
 
 
 def convert(folder: Path, name: str, out: Path, kind: str | None = None, activations: bool = False) -> Iterator[Path]:

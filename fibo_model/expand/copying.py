@@ -6,6 +6,7 @@ from functools import cache
 
 from ..caption import CaptionData
 from ..caption.limits import leaves
+from ..caption.paths import value_at
 from ..caption.schema import AttributePath, format_path
 from .messages import prompt_text
 from .request import BadAnswer, Request
@@ -13,7 +14,8 @@ from .request import BadAnswer, Request
 MIN_TRIPLES = 3  # a text with fewer runs of three words may match by chance
 MIN_SHARE = 0.7  # of a text's runs, for it to be a copy
 SUBJECT = ("short_description", "description", "background_setting")
-MAX_BORROWED = 2  # other fields, such as the lighting, that may be worded as in the example
+# Other fields, such as the lens, may rightly be worded as in an example, unless they name its subject.
+EXAMPLE_SUBJECTS = re.compile(r"(?i)\b(bees?\b|beekeep|hive|honey|smoker|meadow|rural craft|bicycle|crate|bakery)")
 INSTRUCTIONS = ("generate", "refine", "inspire", "inspire-changed", "edit")
 Triples = set[tuple[str, ...]]
 
@@ -44,5 +46,6 @@ def refuse_copies(caption: CaptionData, request: Request) -> None:
     if copied := _copied(caption, instructions - given):
         raise BadAnswer(f"The model copied its instructions into {format_path(copied[0])}. {advice}")
     copied = [] if idea in request.text.casefold() else _copied(caption, examples - given)
-    if len(copied) > MAX_BORROWED or any(path[-1] in SUBJECT for path in copied):
-        raise BadAnswer(f"The model copied the example in its prompt into {format_path(copied[0])}. {advice}")
+    for path in copied:
+        if path[-1] in SUBJECT or EXAMPLE_SUBJECTS.search(str(value_at(caption, path))):
+            raise BadAnswer(f"The model copied the example in its prompt into {format_path(path)}. {advice}")

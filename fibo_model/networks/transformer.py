@@ -261,7 +261,7 @@ class Transformer(nn.Module):
         return [*self.transformer_blocks, *self.single_transformer_blocks]
 
     def per_run_layers(self) -> dict[str, Any]:
-        """Modulation and the text projections, which serve once a run and need not stay on the GPU."""
+        """Modulation and the text projections, which run once for a whole image and need not stay on the GPU."""
         return {f"{name}.linear": m.linear for name, m in self.named_modules() if isinstance(m, Projection)}
 
     def step_parameters(self) -> list[nn.Parameter]:

@@ -41,5 +41,5 @@ class Muon(torch.optim.AdamW):
                     momentum.lerp_(weight.grad, 1 - MOMENTUM)
                     update = orthogonalize(weight.grad.lerp(momentum, MOMENTUM))
                     weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])
-                    weight.grad = None  # AdamW passes over it
+                    weight.grad = None  # AdamW skips it
         super().step()

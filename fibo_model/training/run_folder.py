@@ -63,7 +63,7 @@ def records_in(folder: Path) -> dict[Path, dict[str, Any]]:
 
 def unfinished_in(folder: Path) -> dict[Path, int]:
     """The checkpoints of runs that can be resumed, and the format of each."""
-    return {path: record["format"] for path, record in records_in(folder).items() if not record.get("result")}
+    return {path: record.get("format", 0) for path, record in records_in(folder).items() if not record.get("result")}
 
 
 def run_name(config: TrainConfig, *inputs: Any) -> str:

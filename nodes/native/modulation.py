@@ -1,4 +1,4 @@
-"""A schedule's modulation, from a single pass over those weights."""
+"""Modulation for all steps of a run, computed at once so that its weights are uploaded only once."""
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ MAX_STEPS = 100  # in one pass: each is 1.3 MB
 
 
 class ModulationTable:
-    """It waits in RAM for the MODEL's next run."""
+    """Kept in RAM, and used again by the model's next run."""
 
     def __init__(self) -> None:
         self.schedule: list[float] = []

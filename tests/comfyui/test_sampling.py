@@ -185,7 +185,7 @@ def test_the_encode_node_reports(comfy):
 
 @pytest.mark.parametrize(
     ("caption", "message"),
-    [('{"a": 1,\n}', r"line \d, column"), ("x" * 3000, r"3,\d+ tokens.*short_description")],
+    [('{"context": "a"\n"style_medium": "b"}', r"line \d, column"), ("x" * 3000, r"3,\d+ tokens.*short_description")],
     ids=str.__len__,
 )
 def test_the_encode_node_refuses(comfy, caption, message):
@@ -209,7 +209,8 @@ def test_download_node(comfy, comfy_hub, folder):
     g = Graph()
     node = g.FiboDownload(model="Fibo-1.5")
     assert "ready" in comfy.run(g)[node]["text"][0]
-    shutil.rmtree(comfy.path("models", "fibo", "Fibo-1.5", "vae"))
+    [vae] = comfy.base.parent.glob("extra[0-9]/elsewhere/Fibo-1.5/vae")  # the extra `fibo` folder comes first
+    shutil.rmtree(vae)
     comfy.run(g)  # the node is not skipped
     g = TextToImage("Fibo-1.5")
     g.draw()

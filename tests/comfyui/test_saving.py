@@ -60,3 +60,13 @@ def test_a_broken_negative_is_named(comfy):
     g.draw()
     with pytest.raises(RunFailed, match="negative: This is not valid JSON"):
         comfy.run(g)
+
+
+def test_an_edit_in_a_linked_subfolder_is_noticed(comfy, tmp_path):
+    Image.new("RGB", (32, 32)).save(tmp_path / "0.png")
+    comfy.path("input", "linking", "far").symlink_to(tmp_path)
+    g = Graph()
+    node = g.FiboDataset(folder="linking")
+    assert "Usable: 0" in comfy.run(g)[node]["text"][0]
+    (tmp_path / "0.txt").write_text("a wall")
+    assert "Usable: 1" in comfy.run(g)[node]["text"][0]

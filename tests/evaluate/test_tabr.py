@@ -56,7 +56,7 @@ def test_a_run_resumes_and_keeps_text_as_text(fibo, endpoint, tmp_path):
     options = "--model", "demo", "--dino", dinov2(tmp_path / "dino"), "--size", 64, "--steps", 1, "--out", out
     assert "Give --vlm" in fibo("tabr", data, *options).err
 
-    endpoint.script = [streamed(EXAMPLE), plain(500, ""), streamed(EXAMPLE | {"context": "<script>alert(1)</script>"})]
+    endpoint.script = [streamed(EXAMPLE), plain(503, ""), streamed(EXAMPLE | {"context": "<script>alert(1)</script>"})]
     assert fibo("tabr", data, *options, "--vlm", "mine").status == 2
     assert "broken.jpg is damaged" in fibo("tabr", data, *options, "--vlm", "mine").err
     drawn = {file: file.stat().st_mtime_ns for file in (out / "images").iterdir()}
@@ -116,6 +116,6 @@ def test_a_change_map_finds_the_change_and_not_the_noise(fibo, tmp_path):
     lines = fibo("changes", tmp_path / "a.png", tmp_path / "b.png", "--out", tmp_path / "map.png").out.splitlines()
     assert lines[0].endswith("mostly at top-right.") and lines[1:] == ['context: "one" → "two"']
     assert Image.open(tmp_path / "map.png").width > 3 * 640
-    assert "other than the two" in fibo("changes", *[tmp_path / "a.png"] * 2, "--out", tmp_path / "a.png").err
+    assert "one of this command's inputs" in fibo("changes", *[tmp_path / "a.png"] * 2, "--out", tmp_path / "a.png").err
     with pytest.raises(FiboError, match="one shape"):
         ChangeMap.of(before, after.resize((900, 500)))

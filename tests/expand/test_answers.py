@@ -101,6 +101,7 @@ BEEKEEPER = json.loads(BEEKEEPER)
     [
         (BEEKEEPER, "example in its prompt into short_description"),
         (EXAMPLE | {"objects": BEEKEEPER["objects"][1:2]}, r"example in its prompt into objects\[0\]"),
+        (EXAMPLE | {"context": BEEKEEPER["context"]}, "example in its prompt into context"),
         (EXAMPLE | {"context": "What the image would be used for."}, "instructions into context"),
         (EXAMPLE | {"short_description": "The whole image in three or four sentences"}, "instructions into short"),
     ],
@@ -108,6 +109,14 @@ BEEKEEPER = json.loads(BEEKEEPER)
 def test_a_copy_of_the_prompt_is_no_caption(answer, message):
     with pytest.raises(FiboError, match=message):
         write_caption(Says(answer), Request("generate", "a fox"))
+
+
+def test_a_camera_worded_as_in_the_example_is_no_copy():
+    camera = {"focus": "Sharp focus on her face and the lantern.", "lens_focal_length": "85mm portrait lens."}
+    answer = EXAMPLE | {"photographic_characteristics": camera}
+    assert (
+        write_caption(Says(answer), Request("generate", "a keeper")).caption["photographic_characteristics"] == camera
+    )
 
 
 def test_the_users_own_words_are_no_copy():

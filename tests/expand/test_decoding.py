@@ -118,13 +118,13 @@ def test_fibo_vlm_may_write_its_own_layout(layout, escaped):
 
 
 def test_drafts_save_passes_and_change_nothing():
-    changed = set_attribute(EXAMPLE, "objects[1].shape_and_color", "Rectangular, in bright blue.")
+    changed = set_attribute(EXAMPLE, "objects[1].shape_and_color", "A tall blue cone with a black dome.")
     request, text = Request("refine", "a blue tower", EXAMPLE), planned(changed)
     drafted, plain = Model(text), Model(text, drafts=False)
     assert drafted.write(request) == plain.write(request) == text
     assert drafted.passes.passes * 8 < plain.passes.passes < plain.count(text) * 0.9
     [change] = write_caption(Model(text), request).changes
-    assert change.brief() == "objects[1].shape_and_color: faded sage green with bare corners. → bright blue."
+    assert change.brief() == "objects[1].shape_and_color: white → blue; removed “red iron gallery and a”"
 
 
 @settings(max_examples=6)

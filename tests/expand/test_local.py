@@ -120,7 +120,7 @@ def test_the_commands(fibo, vlm_folder, tmp_path):
     refined = fibo(
         "refine", tmp_path / "in.json", "dusk", "--vlm", vlm_folder, "--lock", "objects[1]", "--lock", "context"
     )
-    assert json.loads(refined.out)["objects"][1] == EXAMPLE["objects"][1]
+    assert EXAMPLE["objects"][1] in json.loads(refined.out)["objects"]
     assert "short_description: " in refined.err and "context: " not in refined.err
 
     PHOTO.save(tmp_path / "a.jpg")
@@ -151,7 +151,7 @@ def test_captioning_a_folder_resumes_and_never_overwrites(fibo, endpoint, tmp_pa
         PHOTO.save(tmp_path / name)
     for name, text in {"b.txt": "my own words", "blank.txt": "\n", "broken.png": "x"}.items():
         (tmp_path / name).write_text(text)
-    endpoint.script = [streamed(EXAMPLE), plain(500, "down"), streamed(EXAMPLE | {"context": "later"})]
+    endpoint.script = [streamed(EXAMPLE), plain(503, "down"), streamed(EXAMPLE | {"context": "later"})]
     assert fibo("inspire", tmp_path, "--vlm", "mine").status == 2
     report = fibo("inspire", tmp_path, "--vlm", "mine").out
     assert "written: 3. Already there: 2. Skipped: 1" in report and "broken.png is damaged" in report

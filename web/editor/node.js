@@ -21,7 +21,7 @@ const captionSlot = (node) => node.inputs.findIndex((input) => input.name === "c
 const tracker = () => app.extensionManager.workflow.activeWorkflow.changeTracker;
 const claimed = new WeakSet();
 
-/** ComfyUI sees every key before the editor can stop it, and acts on undo a frame later. It must pass over this one. */
+/** ComfyUI sees every key before the editor can stop it, and acts on undo a frame later. It must ignore this one. */
 function claimUndo(event) {
   const history = tracker();
   claimed.add(event);

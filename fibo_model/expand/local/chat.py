@@ -137,7 +137,7 @@ class ChatWriter(LocalWriter):
 
     def start(self, request: Request) -> Passes:
         model, name, prompt = self.model, cache_name(self.model), self.prompt(request)
-        self.place_unhosted_layers()  # a host that loads a model in part passes over buffers
+        self.place_unhosted_layers()  # a host that loads a model in part skips buffers
         if hasattr(model.base_model, "rope_deltas"):  # Qwen-VL keeps the last prompt's
             model.base_model.rope_deltas = None
         if getattr(model, "_is_stateful", False) or set(getattr(self.config, "layer_types", None) or ()) - ATTENTION:
