@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
 from ..errors import FiboError
 from .changes import same
-from .paths import known_paths
+from .paths import known_paths, list_in
 from .reading import read_caption
 from .schema import LISTS, CaptionData, format_path
 from .wire import tidy
@@ -53,10 +53,6 @@ class State(Part):
 
     def set_entries(self, name: str, entries: list[Entry]) -> None:
         self.caption[name], self.items[name] = [value for value, _ in entries], [item for _, item in entries]
-
-
-def list_in(caption: CaptionData | None, name: str) -> list[Any]:
-    return value if isinstance(value := (caption or {}).get(name), list) else []
 
 
 def read_state(text: str) -> State:

@@ -83,6 +83,10 @@ def value_at(value: Any, path: AttributePath) -> Any:
     return value
 
 
+def list_in(caption: CaptionData | None, name: str) -> list[Any]:
+    return value if isinstance(value := (caption or {}).get(name), list) else []
+
+
 def with_value(container: Any, path: AttributePath, value: Any) -> Any:
     """A copy with `value` at `path`. A list that is too short is padded with None, which `tidy` drops."""
     if not path:

@@ -6,8 +6,9 @@ The edits are the difference between the state's caption and its base, which is 
 from typing import Any, NamedTuple
 
 from .changes import same
-from .editor_state import Conflict, Entry, Item, State, effective_caption, list_in, read_state
+from .editor_state import Conflict, Entry, Item, State, effective_caption, read_state
 from .matching import Matcher, most_similar
+from .paths import list_in
 from .reading import read_caption
 from .schema import LISTS, CaptionData
 from .wire import tidy, to_wire

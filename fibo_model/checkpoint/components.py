@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from ..errors import FiboError
-from ..networks.host import TORCH, Host
+from ..networks.host import TORCH, Host, set_layer
 from ..networks.text_encoder import TextEncoder
 from ..networks.transformer import Transformer, TransformerConfig
 from ..networks.vae import CHANNELS, LATENT_MEAN, LATENT_STD, Vae, VaeConfig
@@ -182,7 +182,6 @@ def build(network: Callable[[Config, Host], Network], config: Config, tensors: T
         for name in quantized_layers(tensors):
             # A host's layer may have no bias until it is loaded, so the file must say.
             layer = host.quantized_layer(module.get_submodule(name), bias=f"{name}.bias" in tensors)
-            parent, _, attribute = name.rpartition(".")
-            setattr(module.get_submodule(parent), attribute, layer)
+            set_layer(module, name, layer)
     module.requires_grad_(False).eval().load_state_dict(tensors, assign=True)
     return module

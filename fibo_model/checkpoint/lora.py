@@ -20,6 +20,7 @@ _PREFIXES = re.compile(
     r"(?:(?:transformer|base_model\.model|model\.diffusion_model|diffusion_model)\.|lora_(?:unet|transformer)_|lycoris_)*"
 )
 _ENCODER_PREFIX = re.compile(r"text_encoders?\.(?:base_model\.model\.)?(?:model\.)?|lora_te\d?_(?:model_)?")
+_LOHA = ("hada_w1_a", "hada_w1_b", "hada_w2_a", "hada_w2_b")
 # The role of a tensor, by the end of its key. peft may put the adapter's name before `.weight`.
 _NAME = r"(?:\.(?!weight$|bias$)\w+)?"
 _SAVED = rf"(?:\.base_layer|\.modules_to_save{_NAME})?"  # layers that peft has trained whole
@@ -30,14 +31,13 @@ _ROLES = {
     "magnitude": rf"\.lora_magnitude_vector{_NAME}(?:\.weight)?|\.dora_scale|\.magnitude",
     "alpha": r"\.alpha",
     **{name: rf"\.{name}" for name in ("lokr_w1", "lokr_w1_a", "lokr_w1_b", "lokr_w2", "lokr_w2_a", "lokr_w2_b")},
-    **{name: rf"\.{name}" for name in ("hada_w1_a", "hada_w1_b", "hada_w2_a", "hada_w2_b")},
+    **{name: rf"\.{name}" for name in _LOHA},
     "diff": r"\.diff|\.w_norm",
     "diff_bias": r"\.diff_b|\.b_norm",
     "weight": rf"\.set_weight|{_SAVED}\.weight",
     "bias": rf"{_SAVED}\.bias",
 }
 _KEY = re.compile("(?P<layer>.+?)(?:" + "|".join(f"(?P<{role}>{ending})" for role, ending in _ROLES.items()) + ")")
-_LOHA = ("hada_w1_a", "hada_w1_b", "hada_w2_a", "hada_w2_b")
 
 
 class UnknownKey(FiboError):

@@ -18,7 +18,7 @@ TEXT: Schema = {"type": "string", "minLength": 1}
 EMPTY: Schema = {"enum": [None, ""]}
 COUNT: Schema = {"type": "integer", "minimum": 1, "maximum": 9999}
 BOUNDS = ("minLength", "maxLength", "minItems", "maxItems", "minimum", "maximum")
-MAX_ITEMS = 6  # for a general model, which may never end a list by itself
+MAX_WRITTEN_ITEMS = 6  # for a general model, which may never end a list by itself
 # Optional in the schema, but nearly every training caption has them, and a small model would skip them.
 USUAL = ("texture", "appearance_details", "orientation", "shadows", "photographic_characteristics")
 REWORDED = "reworded_prompt"  # FIBO-edit-vlm's name for edit_instruction
@@ -79,7 +79,7 @@ class _SchemaBuilder:
         min_items = len(first) or int(path == ("objects",) and not self.uses_tags and self.request.task != "refine")
         shape = {"type": "array", "items": self.section(model, given, (*path, -1)), "minItems": min_items}
         if not self.uses_tags:
-            shape["maxItems"] = max(MAX_ITEMS, len(given) + 3, len(first))
+            shape["maxItems"] = max(MAX_WRITTEN_ITEMS, len(given) + 3, len(first))
         return shape | ({"prefixItems": first} if first else {})
 
 
@@ -139,7 +139,7 @@ def portable_schema(request: Request, dialect: Dialect) -> Schema:
         }
         return _object(properties, [*properties])
 
-    extra_items = max(len(request.quotes) - MAX_ITEMS, 0)
+    extra_items = max(len(request.quotes) - MAX_WRITTEN_ITEMS, 0)
     schema = answer_schema(request, dialect, {})
     return portable(schema)
 

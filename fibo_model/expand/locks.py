@@ -8,8 +8,7 @@ from PIL.ImageColor import colormap
 
 from ..caption import CaptionData
 from ..caption.alignment import overlap, word_counts
-from ..caption.editor_state import list_in
-from ..caption.paths import value_at, with_value
+from ..caption.paths import list_in, value_at, with_value
 from ..caption.schema import LISTS, AttributePath
 from .request import Request
 

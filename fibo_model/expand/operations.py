@@ -78,7 +78,7 @@ def _without_markers(caption: CaptionData, request: Request) -> CaptionData:
     """A text that was given, and that the model has copied, stays as it was."""
     given = {value for _, value in leaves(request.caption)}
     for path, value in list(leaves(caption)):
-        if isinstance(value, str) and value not in given and path[-1] != "text":
+        if isinstance(value, str) and TEXTURE_MARKER.search(value) and value not in given and path[-1] != "text":
             caption = with_value(caption, path, TEXTURE_MARKER.sub("", value))
     return caption
 

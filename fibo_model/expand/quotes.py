@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from ..caption import CaptionData
+from ..caption.paths import list_in
 from ..errors import FiboError
 
 MAX_QUOTES, MAX_LETTERING = 12, 600  # how many, and their characters in all
@@ -29,17 +30,13 @@ _JOINS_THINGS = re.compile(r",?\s*((with|to|into|by|for|and|or)\s+)?((an?|the)\s
 _PLAIN = {"location": "center", "size": "medium", "color": "contrasting", "font": "clean sans-serif"}
 
 
-def _items(caption: CaptionData) -> list[Any]:
-    return items if isinstance(items := caption.get("text_render"), list) else []
-
-
 def _text(item: Any) -> str:
     return str(item.get("text", "") if isinstance(item, dict) else item)
 
 
 def lettering(request: str, caption: CaptionData) -> list[str]:
     """The quotes that ask for new lettering, as against those that name what `caption` has or what is to go."""
-    existing, wanted = [_text(item) for item in _items(caption)], []
+    existing, wanted = [_text(item) for item in list_in(caption, "text_render")], []
     thing_ends = None  # where the last quote ended, if it named a thing in the picture and not lettering
     for match in _QUOTED.finditer(request):
         quote = match[match.lastindex or 0].strip()
@@ -65,7 +62,7 @@ def _has(text: str, quote: str) -> bool:
 
 def with_lettering(caption: CaptionData, quotes: list[str], before: CaptionData) -> CaptionData:
     """Each quote that the model misspelt or left out goes into the likeliest new item, or else into one of its own."""
-    items, old = list(_items(caption)), {_text(item) for item in _items(before)}
+    items, old = list(list_in(caption, "text_render")), {_text(item) for item in list_in(before, "text_render")}
 
     def holds(item: Any, quote: str) -> bool:
         return _has(_text(item), quote) if old else _text(item) == quote  # a Refine may change one word of a sign

@@ -129,3 +129,8 @@ def replace_layers(root: nn.Module, make: Callable[[str, nn.Module], nn.Module |
         for name, layer in parent.named_children():
             if (made := make(name, layer)) is not None:
                 setattr(parent, name, made)
+
+
+def set_layer(root: nn.Module, name: str, layer: nn.Module) -> None:
+    parent, _, attribute = name.rpartition(".")
+    setattr(root.get_submodule(parent), attribute, layer)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..checkpoint.components import build
 from ..checkpoint.quantized import eight_bits
-from ..networks.host import Linear, product
+from ..networks.host import Linear, product, set_layer
 from ..networks.transformer import Transformer
 
 QK_GAIN = 1.4  # attention that can be sharp from the start learns to read a long caption sooner
@@ -53,9 +53,7 @@ def with_lora(base: Transformer, rank: int, int8: bool, generator: torch.Generat
         down = torch.randn(rank, layer.in_features, generator=generator) / layer.in_features**0.5
         # Modulation stays off the device, and the last layer is small.
         frozen = Int8Linear(layer) if int8 and not name.endswith(".linear") and name != "proj_out" else layer
-        parent, _, attribute = name.rpartition(".")
-        adapted = LoraLinear(frozen, down, torch.zeros(layer.out_features, rank))
-        setattr(network.get_submodule(parent), attribute, adapted)
+        set_layer(network, name, LoraLinear(frozen, down, torch.zeros(layer.out_features, rank)))
     return network
 
 

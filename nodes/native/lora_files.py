@@ -5,7 +5,7 @@ from pathlib import Path
 import folder_paths
 import torch
 
-from ...fibo_model.checkpoint.files import METADATA, SUFFIXES, Tensors, read_header
+from ...fibo_model.checkpoint.files import METADATA, SUFFIXES, Tensors, read_header, read_metadata
 from ...fibo_model.checkpoint.lora import Lora, read_lora
 from ...fibo_model.checkpoint.lora_config import stated_settings
 from ...fibo_model.errors import FiboError
@@ -16,7 +16,7 @@ MAX_HEADER_BYTES = 20_000_000
 
 def _settings(path: Path) -> dict[str, object]:
     is_safetensors = path.suffix.lower() in SUFFIXES
-    return stated_settings(path, (read_header(path).get(METADATA) or {}) if is_safetensors else {})
+    return stated_settings(path, read_metadata(path) if is_safetensors else {})
 
 
 def _has_layout_of(path: Path, tensors: Tensors, data_bytes: int) -> bool:

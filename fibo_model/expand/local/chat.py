@@ -72,12 +72,8 @@ class ChatWriter(LocalWriter):
         self, folder: Path, device: torch.device, dtype: torch.dtype, messages: str = AUTO, host: Host = TORCH
     ) -> None:
         self.name = model_name(folder)
-        self.device, self.dtype, self.dialect, self.has_vision = (
-            device,
-            dtype,
-            dialect_of(self.name, messages),
-            _has_vision(folder),
-        )
+        self.device, self.dtype = device, dtype
+        self.dialect, self.has_vision = dialect_of(self.name, messages), _has_vision(folder)
         try:
             reader = transformers.AutoProcessor if self.has_vision else transformers.AutoTokenizer
             self.processor = reader.from_pretrained(folder, **LOCAL)
