@@ -84,7 +84,8 @@ def fast_template():
     def count(_block, arguments):
         passes[arguments[0].shape[1] > 1] += 1 / len(FAST_SCENES)
 
-    values = {node["type"]: node.get("widgets_values") for node in template("fibo_text_to_image_fast")["nodes"]}
+    subgraphs = template("fibo_text_to_image_fast")["definitions"]["subgraphs"]
+    values = {node["type"]: node.get("widgets_values") for each in subgraphs for node in each["nodes"]}
     fast = EasyCacheNode.execute(CFGOverride.execute(model, *values["CFGOverride"])[0], *values["EasyCache"])[0]
     expected = demo_images(model, clip, 50, 5.0, FAST_SCENES)
     model.model.diffusion_model.blocks[0].register_forward_pre_hook(count)

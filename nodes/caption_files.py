@@ -32,6 +32,7 @@ class FiboLoadCaptions(io.ComfyNode):
             "FiboLoadCaptions",
             "FIBO Load Captions",
             "Loads the caption of a file or a PNG, or every caption in a folder.",
+            menu="captions",
             inputs=[io.Combo.Input("source", [*caption_sources()], tooltip=tip)],
             outputs=[
                 caption_output("A list: what follows runs once for each caption.", is_output_list=True),
@@ -57,6 +58,7 @@ class FiboSaveCaption(io.ComfyNode):
             "FiboSaveCaption",
             "FIBO Save Caption",
             "Saves a caption as an indented JSON file in the output folder.",
+            menu="captions",
             inputs=[caption_input(), _prefix_input("captions/FIBO")],
             is_output_node=True,
         )
@@ -81,6 +83,7 @@ class FiboSaveImage(io.ComfyNode):
             "FiboSaveImage",
             "FIBO Save Image",
             "Saves PNGs that carry their final caption as well as the workflow.",
+            menu="drawing",
             inputs=[
                 io.Image.Input("images", tooltip="The images to save."),
                 caption_input(tooltip="The caption of these images: FIBO Text Encode's caption output."),

@@ -27,6 +27,7 @@ class FiboSetAttribute(io.ComfyNode):
             "FiboSetAttribute",
             "FIBO Set Attribute",
             "Changes one attribute of a caption and leaves the rest as it is.",
+            menu="captions",
             inputs=[
                 caption_input(),
                 io.String.Input("path", default="lighting.direction", tooltip=PATH_TIP),
@@ -50,6 +51,7 @@ class FiboGetAttribute(io.ComfyNode):
             "FiboGetAttribute",
             "FIBO Get Attribute",
             "Reads one attribute of a caption.",
+            menu="captions",
             inputs=[caption_input(), io.String.Input("path", default="short_description", tooltip=PATH_TIP)],
             outputs=[io.String.Output("value", tooltip="Text, or JSON for a whole section. Empty if it isn't set.")],
         )
@@ -73,6 +75,7 @@ class FiboTakeSections(io.ComfyNode):
             "FiboTakeSections",
             "FIBO Take Sections",
             "Replaces chosen sections of a caption with those of another.",
+            menu="captions",
             inputs=[
                 caption_input(tooltip="The caption to change."),
                 caption_input("source", "The caption to take from."),
@@ -102,6 +105,7 @@ class FiboCaptionDiff(io.ComfyNode):
             "FiboCaptionDiff",
             "FIBO Caption Diff",
             "Lists the fields in which two captions differ.",
+            menu="captions",
             inputs=[caption_input("before", "The earlier caption."), caption_input("after", "The later caption.")],
             outputs=[
                 io.String.Output("changes", tooltip="One line for each change."),

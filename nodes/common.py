@@ -1,9 +1,12 @@
 """What the nodes share."""
 
+from base64 import b64encode
+from collections.abc import Sequence
+from io import BytesIO
 from typing import Any
 
 import torch
-from comfy_api.latest import io
+from comfy_api.latest import io, ui
 from PIL.Image import Image
 from server import PromptServer
 
@@ -11,10 +14,11 @@ from ..fibo_model.files.pixels import to_image, to_tensor
 from .folders import NONE, helper_models
 
 
-def schema(node_id: str, title: str, description: str, **parts: Any) -> io.Schema:
+def schema(node_id: str, title: str, description: str, *, menu: str, **parts: Any) -> io.Schema:
     hidden = [io.Hidden.unique_id, *parts.pop("hidden", ())]
     parts["has_intermediate_output"] = not parts.get("is_output_node")  # a cached run shows its status again
-    return io.Schema(node_id, display_name=title, category="FIBO", description=description, hidden=hidden, **parts)
+    category = f"FIBO/{menu}"
+    return io.Schema(node_id, display_name=title, category=category, description=description, hidden=hidden, **parts)
 
 
 def caption_input(name: str = "caption", tooltip: str = "A caption, as JSON or plain text.", **more: Any) -> Any:
@@ -25,18 +29,28 @@ def caption_output(tooltip: str, **more: Any) -> Any:
     return io.String.Output("caption_out", "caption", tooltip=tooltip, **more)
 
 
-def helper_input(name: str, tooltip: str, usual: str = NONE) -> io.Combo.Input:
+def helper_input(name: str, tooltip: str, usual: str = NONE, **more: Any) -> io.Combo.Input:
     options = [*helper_models()]
-    return io.Combo.Input(name, options, default=usual if usual in options else NONE, optional=True, tooltip=tooltip)
+    return io.Combo.Input(
+        name, options, default=usual if usual in options else NONE, optional=True, tooltip=tooltip, **more
+    )
 
 
-def show_status(node_id: str, text: str) -> None:
-    """On the node, while it runs. web/status.js shows this, and the `text` of a node's result, as plain text."""
-    PromptServer.instance.send_sync("fibo.status", {"node": node_id, "text": text}, PromptServer.instance.client_id)
+def show_status(node_id: str, text: str, picture: Image | None = None, lasting: bool = False) -> None:
+    """On the node, while it runs. A `lasting` text stays when the run is cancelled. web/results routes it."""
+    server, jpeg = PromptServer.instance, BytesIO()
+    message = {"prompt_id": server.last_prompt_id, "node": node_id, "text": text, "lasting": lasting}
+    if picture:
+        picture.save(jpeg, "JPEG", quality=88)
+        message["picture"] = f"data:image/jpeg;base64,{b64encode(jpeg.getvalue()).decode()}"
+    server.send_sync("fibo.status", message, server.client_id)
 
 
-def status(*lines: str) -> dict[str, list[str]]:
-    return {"text": ["\n".join(lines)]}
+def status(*lines: str, pictures: Sequence[Image] = (), report: Any = None) -> dict[str, list[Any]]:
+    """A result for the node's status box. `report` is for our scripts."""
+    files = [file for picture in pictures for file in ui.PreviewImage(as_batch(picture)).as_dict()["images"]]
+    more = {"fibo_pictures": files, "fibo_report": [report] if report else []}
+    return {"text": ["\n".join(lines)]} | {key: values for key, values in more.items() if values}
 
 
 def as_batch(*images: Image) -> torch.Tensor:

@@ -90,6 +90,7 @@ class FiboTextEncode(io.ComfyNode):
             "FiboTextEncode",
             "FIBO Text Encode",
             "Encodes a JSON caption in the form that FIBO was trained on, and its negative.",
+            menu="drawing",
             inputs=[
                 io.Clip.Input("clip", tooltip="The text encoder from a FIBO loader."),
                 io.String.Input(
@@ -123,6 +124,7 @@ class FiboEditEncode(io.ComfyNode):
             "FiboEditEncode",
             "FIBO Edit Encode",
             "Encodes an instruction and up to four reference images for a Fibo-Edit model.",
+            menu="drawing",
             inputs=[
                 io.Clip.Input("clip", tooltip="The text encoder from a FIBO loader."),
                 io.Vae.Input("vae", tooltip="The VAE from a FIBO loader."),
@@ -189,6 +191,7 @@ class FiboEmptyLatent(io.ComfyNode):
             "FiboEmptyLatent",
             "FIBO Empty Latent",
             "Sets the image's size. The sampler's schedule follows it.",
+            menu="drawing",
             inputs=[
                 io.Combo.Input("size", [*SIZES], tooltip="A size that FIBO was trained at, or custom."),
                 io.Int.Input("width", **side, tooltip="In pixels, when size is custom or this is linked."),

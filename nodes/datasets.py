@@ -4,14 +4,14 @@ from typing import Any
 
 import comfy.model_management as management
 from comfy.utils import ProgressBar
-from comfy_api.latest import io, ui
+from comfy_api.latest import io
 
 from ..fibo_model.data.folder import rows_in_memory
 from ..fibo_model.errors import FiboError
 from ..fibo_model.training.config import DatasetSettings, ScoreSettings
 from ..fibo_model.training.dataset import Dataset, check_rows, read_dataset
 from ..fibo_model.training.scoring import score_dataset
-from .common import as_batch, as_images, helper_input, schema, status
+from .common import as_images, helper_input, schema, status
 from .folders import NONE, change_stamp, choose, helper_models, input_folders
 from .settings import widgets
 
@@ -22,9 +22,8 @@ OUTPUTS = [
 ]
 
 
-def reported(node: type[io.ComfyNode], dataset: Dataset) -> io.NodeOutput:
-    sheet = ui.PreviewImage(as_batch(dataset.contact_sheet()), cls=node).as_dict()
-    return io.NodeOutput(dataset, dataset.report(), ui=sheet | status(dataset.report()))
+def reported(dataset: Dataset) -> io.NodeOutput:
+    return io.NodeOutput(dataset, dataset.report(), ui=status(dataset.report(), pictures=[dataset.contact_sheet()]))
 
 
 class FiboDataset(io.ComfyNode):
@@ -34,6 +33,7 @@ class FiboDataset(io.ComfyNode):
             "FiboDataset",
             "FIBO Dataset",
             "Reads and checks training images and their captions, from a folder or from the graph.",
+            menu="training",
             inputs=[
                 io.Combo.Input("folder", [*input_folders()], tooltip="A folder inside ComfyUI's input folder."),
                 *widgets(DatasetSettings),
@@ -68,11 +68,11 @@ class FiboDataset(io.ComfyNode):
         path = choose(input_folders(), folder[0])
         settings = DatasetSettings.of({name: value[0] for name, value in values.items()})
         if path and not (images or captions or rejected or input_images):
-            return reported(cls, read_dataset(path, settings))
+            return reported(read_dataset(path, settings))
         if path or not images:
             raise FiboError("Either choose a folder, or set the folder to none and connect images.")
         rows = rows_in_memory(as_images(images), captions, as_images(rejected), as_images(input_images))
-        return reported(cls, check_rows(rows, settings))
+        return reported(check_rows(rows, settings))
 
 
 class FiboScoreDataset(io.ComfyNode):
@@ -82,6 +82,7 @@ class FiboScoreDataset(io.ComfyNode):
             "FiboScoreDataset",
             "FIBO Score Dataset",
             "Scores each image, writes aesthetic_score and preference_score into its caption, and keeps the best.",
+            menu="training",
             inputs=[
                 DatasetType.Input("dataset", tooltip="From FIBO Dataset."),
                 helper_input(
@@ -99,9 +100,7 @@ class FiboScoreDataset(io.ComfyNode):
         aesthetic, preference = (choose(helper_models(), name) for name in (aesthetic_model, preference_model))
         device, keep = management.get_torch_device(), ScoreSettings.of(values).keep_best
         management.unload_all_models()
-        return reported(
-            cls, score_dataset(dataset, aesthetic, preference, keep, device, ProgressBar(1).update_absolute)
-        )
+        return reported(score_dataset(dataset, aesthetic, preference, keep, device, ProgressBar(1).update_absolute))
 
 
 NODES = [FiboDataset, FiboScoreDataset]

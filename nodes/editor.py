@@ -14,6 +14,7 @@ class FiboCaptionEditor(io.ComfyNode):
             "FiboCaptionEditor",
             "FIBO Caption Editor",
             "Write a caption, or change any attribute of one that comes in.",
+            menu="captions",
             inputs=[
                 io.String.Input(
                     "state",

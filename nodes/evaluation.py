@@ -30,6 +30,7 @@ class FiboTaBR(io.ComfyNode):
             "FiboTaBR",
             "FIBO TaBR",
             "Compares one or two sets of reconstructions with their originals, by DINOv2 and by a blind vote.",
+            menu="evaluation",
             inputs=[
                 io.Image.Input("originals", tooltip="A batch or a list of real images."),
                 io.Image.Input("images_a", tooltip="One reconstruction of each, in the same order, from any model."),
@@ -81,7 +82,7 @@ class FiboTaBR(io.ComfyNode):
         study = Study.of(studies_folder(), rows, names) if len(sets) == 2 else None
         lines = (study.summary() if study else []) + comparison.summary()
         similarities = ([score.similarity for row in comparison.scores for score in row[i : i + 1]] for i in (0, 1))
-        shown = status(*lines) | {"fibo_vote": [study.name] if study else []}
+        shown = status(*lines, report=study and {"study": study.name})
         return io.NodeOutput(as_batch(comparison.sheet(rows)), "\n".join(lines), *similarities, ui=shown)
 
 
@@ -92,6 +93,7 @@ class FiboChangeMap(io.ComfyNode):
             "FiboChangeMap",
             "FIBO Change Map",
             "Shows where two renders differ, how much stayed the same, and which fields of their captions differ.",
+            menu="evaluation",
             inputs=[
                 io.Image.Input("before", tooltip="The earlier render."),
                 io.Image.Input("after", tooltip="The later render. Each image of a batch gets its own map."),

@@ -109,6 +109,7 @@ class FiboVLMLoader(io.ComfyNode):
             "FiboVLMLoader",
             "FIBO VLM Loader",
             "Chooses the language model that writes captions: one on this machine, or one of your endpoints.",
+            menu="writing",
             inputs=[
                 io.Combo.Input(
                     "model",
@@ -145,6 +146,7 @@ class FiboGenerate(io.ComfyNode):
             "FiboGenerate",
             "FIBO Generate",
             "Writes a full caption from a short idea.",
+            menu="writing",
             inputs=[WRITER_INPUT, _text_input("idea", "An idea for an image", "What to draw."), *_sampling()],
             outputs=[caption_output("The caption, for FIBO Text Encode or the editor.")],
         )
@@ -162,6 +164,7 @@ class FiboRefine(io.ComfyNode):
             "FiboRefine",
             "FIBO Refine",
             "Changes a caption as an instruction says, and lists what changed.",
+            menu="writing",
             inputs=[
                 WRITER_INPUT,
                 caption_input(tooltip="The caption to change."),
@@ -191,8 +194,8 @@ class FiboRefine(io.ComfyNode):
         [written] = _write(cls, vlm, [request])
         wire, lines = to_wire(written.caption), [*map(str, written.changes)]
         report = {"caption": wire, "changes": [change.as_json() for change in written.changes]}
-        shown = status(*written.remarks, *(change.brief() for change in written.changes))
-        return io.NodeOutput(wire, "\n".join(lines), ui=shown | {"fibo_refine": [report]})
+        shown = status(*written.remarks, *(change.brief() for change in written.changes), report=report)
+        return io.NodeOutput(wire, "\n".join(lines), ui=shown)
 
 
 class FiboInspire(io.ComfyNode):
@@ -202,6 +205,7 @@ class FiboInspire(io.ComfyNode):
             "FiboInspire",
             "FIBO Inspire",
             "Writes a full caption from an image, as it is or with a change.",
+            menu="writing",
             inputs=[
                 VISION_INPUT,
                 io.Image.Input("image", tooltip="Each image of a batch gets its own caption."),
@@ -228,6 +232,7 @@ class FiboInspireFolder(io.ComfyNode):
             "FiboInspireFolder",
             "FIBO Inspire Folder",
             "Writes a .json caption beside each image of a folder that has none. Run it again to resume.",
+            menu="writing",
             inputs=[
                 VISION_INPUT,
                 io.Combo.Input("folder", [*input_folders()], tooltip="A folder inside ComfyUI's input folder."),

@@ -11,7 +11,7 @@ import folder_paths
 
 from ..fibo_model.caption.files import SUFFIXES as CAPTION_SUFFIXES
 from ..fibo_model.checkpoint.files import SUFFIXES
-from ..fibo_model.checkpoint.folder import DEMO, DEMO_FOLDER
+from ..fibo_model.checkpoint.folder import DEMO, DEMO_FOLDER, UNFINISHED
 from ..fibo_model.checkpoint.locate import ModelFolders
 from ..fibo_model.data.listing import Listing
 from ..fibo_model.errors import FiboError
@@ -45,6 +45,12 @@ MODELS = ModelFolders(_roots_of)
 
 def model_folders() -> dict[str, Path]:
     return MODELS.pipelines() | {DEMO: DEMO_FOLDER}
+
+
+def has_model(name: str) -> bool:
+    """Whether a model that can be downloaded is whole on this machine. It asks no server."""
+    folder = MODELS.find(name)
+    return folder is not None and any(folder.glob("*.json")) and not (folder / UNFINISHED).exists()
 
 
 def helper_models() -> dict[str, Path | None]:

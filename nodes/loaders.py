@@ -1,5 +1,6 @@
 """Loading and downloading models."""
 
+import math
 from typing import Any
 
 import comfy.model_management
@@ -11,9 +12,8 @@ from ..fibo_model.checkpoint.download import SOURCES, download
 from ..fibo_model.checkpoint.folder import DEMO, DEMO_FOLDER, DEMO_NOTE, model_folder
 from ..fibo_model.checkpoint.variants import ASSUMED_NOTE
 from ..fibo_model.sampling.placement import NO_BFLOAT16
-from . import saved_files
 from .common import schema, show_status, status
-from .folders import choose, component_sources, download_folder, model_folders
+from .folders import choose, component_sources, download_folder, has_model, model_folders
 from .native.clip import load_clip
 from .native.model import load_model
 from .native.vae import load_vae
@@ -44,6 +44,7 @@ class FiboLoader(io.ComfyNode):
             "FiboLoader",
             "FIBO Loader",
             "Loads a FIBO model folder as Bria publishes it, or the demo model.",
+            menu="loaders",
             inputs=[io.Combo.Input("model", [*model_folders()], tooltip=tip)],
             outputs=[
                 io.Model.Output(tooltip=MODEL_TIP),
@@ -72,6 +73,7 @@ class FiboDiffusionModelLoader(io.ComfyNode):
             "FiboDiffusionModelLoader",
             "FIBO Diffusion Model Loader",
             "Loads FIBO's transformer alone.",
+            menu="loaders",
             inputs=[_file_input("unet_name", "diffusion_models", "transformer")],
             outputs=[io.Model.Output(tooltip=MODEL_TIP)],
         )
@@ -90,6 +92,7 @@ class FiboTextEncoderLoader(io.ComfyNode):
             "FiboTextEncoderLoader",
             "FIBO Text Encoder Loader",
             "Loads FIBO's text encoder (SmolLM3) alone.",
+            menu="loaders",
             inputs=[_file_input("clip_name", "text_encoders", "text_encoder")],
             outputs=[io.Clip.Output(tooltip=CLIP_TIP)],
         )
@@ -106,6 +109,7 @@ class FiboVAELoader(io.ComfyNode):
             "FiboVAELoader",
             "FIBO VAE Loader",
             "Loads a Wan 2.2 VAE for still images. It gives the same images as Load VAE, faster and in less VRAM.",
+            menu="loaders",
             inputs=[_file_input("vae_name", "vae", "vae")],
             outputs=[io.Vae.Output(tooltip=VAE_TIP)],
         )
@@ -122,28 +126,34 @@ class FiboDownload(io.ComfyNode):
         return schema(
             "FiboDownload",
             "FIBO Download",
-            "Downloads a model into models/fibo when it is queued. Queue it again to resume.",
+            "Downloads a model into models/fibo, when no other kind of node is in the run. Run it again to resume.",
+            menu="loaders",
             inputs=[io.Combo.Input("model", [*SOURCES], tooltip=tip)],
+            hidden=[io.Hidden.prompt],
             is_output_node=True,
         )
 
     @classmethod
     def fingerprint_inputs(cls, **_: Any) -> object:
-        return saved_files.losses(cls)
+        return math.nan  # what it does depends on the rest of the graph and on the disk
 
     @classmethod
     def execute(cls, model: str) -> io.NodeOutput:
+        # Left in a workflow, it must neither hold up each render nor fetch gigabytes for whoever opens a shared PNG.
+        if any(node["class_type"] != "FiboDownload" for node in cls.hidden.prompt.values()):
+            absent = f"{model} is not downloaded. Press Download in the bar at the bottom, or queue this node alone."
+            return io.NodeOutput(ui=status(f"{model} is ready." if has_model(model) else absent))
         bar, shown = ProgressBar(1), ""
 
         def progress(done: int, total: int) -> None:
             nonlocal shown
-            if total and (text := f"{done / 1e9:.2f} of {total / 1e9:.2f} GB") != shown:
+            if total and (text := f"{model}: {done / 1e9:.2f} of {total / 1e9:.2f} GB") != shown:
                 shown = text
                 show_status(cls.hidden.unique_id, text)
                 bar.update_absolute(done, total, None)
             comfy.model_management.throw_exception_if_processing_interrupted()
 
-        saved_files.remember(cls, download(model, download_folder(), progress))
+        download(model, download_folder(), progress)
         return io.NodeOutput(ui=status(f"{model} is ready. Press R to refresh the lists of models."))
 
 

@@ -9,11 +9,11 @@ from ..fibo_model.training.config import Settings
 MULTILINE = ("sample_caption", "constants")
 
 
-def widgets(settings: type[Settings], advanced_from: str | None = None) -> list[Any]:
-    """All are optional, so that an API request gives only what it changes."""
-    made, advanced = [], False
+def widgets(settings: type[Settings], at_first_sight: tuple[str, ...] | None = None) -> list[Any]:
+    """All are optional, so an API request gives only what it changes. With `at_first_sight`, the rest is folded."""
+    made = []
     for name, field in settings.model_fields.items():
-        advanced = advanced or name == advanced_from
+        advanced = at_first_sight is not None and name not in at_first_sight
         common = {"default": field.default, "tooltip": field.description, "optional": True, "advanced": advanced}
         limits = {
             key: getattr(m, key) for m in field.metadata for key in ("ge", "le", "multiple_of") if hasattr(m, key)

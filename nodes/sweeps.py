@@ -28,6 +28,7 @@ class FiboSweep(io.ComfyNode):
             "FiboSweep",
             "FIBO Sweep",
             "Makes a caption for each value of one or two attributes. They are all rendered with the same seed.",
+            menu="drawing",
             inputs=[
                 caption_input(),
                 io.String.Input(
@@ -73,6 +74,7 @@ class FiboSweepGrid(io.ComfyNode):
             "FiboSweepGrid",
             "FIBO Sweep Grid",
             "Lays a sweep's images out in one labelled grid.",
+            menu="drawing",
             inputs=[
                 io.Image.Input("images", tooltip="The images of a FIBO Sweep's captions."),
                 io.String.Input("layout", force_input=True, tooltip="From the same FIBO Sweep."),

@@ -9,7 +9,7 @@ from typing import Any
 import comfy.model_management as management
 import comfy.utils
 import torch
-from comfy_api.latest import io, ui
+from comfy_api.latest import io
 from PIL.Image import Image
 
 from ..fibo_model.checkpoint.lora import read_lora
@@ -19,7 +19,7 @@ from ..fibo_model.training.config import TrainConfig
 from ..fibo_model.training.dataset import Dataset
 from ..fibo_model.training.loop import Cancelled, Monitor, train
 from . import saved_files
-from .common import as_batch, helper_input, schema, show_status, status
+from .common import helper_input, schema, show_status, status
 from .datasets import DatasetType
 from .folders import NONE, choose, helper_models, output_folder
 from .native.model import load_model
@@ -29,6 +29,7 @@ from .settings import widgets
 
 REDRAW_SECONDS = 1.0
 MAX_SAMPLES = 16
+COMMON_SETTINGS = ("stage", "steps", "size", "learning_rate", "sample_every", "base_8bit")
 
 
 class NodeMonitor(Monitor):
@@ -39,10 +40,10 @@ class NodeMonitor(Monitor):
         self.interrupted = False
 
     def _show(self, text: str, done: int, count: int, picture: Image | None = None) -> None:
-        show_status(self.node_id, "\n".join([text, *self.notes]))
+        show_status(self.node_id, "\n".join([text, *self.notes]), picture)
         self.last_redraw = time.monotonic()
         try:
-            self.bar.update_absolute(done, count, picture and ("PNG", picture, None))
+            self.bar.update_absolute(done, count)
         except management.InterruptProcessingException:  # the progress bar notices a cancel; the run must save first
             self.interrupted = True
 
@@ -81,6 +82,7 @@ class FiboTrain(io.ComfyNode):
             "FiboTrain",
             "FIBO Train",
             "Trains a LoRA, or runs aesthetic tuning, DPO or pre-training. Cancel saves; queue again to resume.",
+            menu="training",
             inputs=[
                 io.Model.Input("model", tooltip="The model to start from, with any LoRAs. It is not changed."),
                 io.Clip.Input("clip", tooltip="The text encoder from a FIBO loader."),
@@ -91,9 +93,11 @@ class FiboTrain(io.ComfyNode):
                     default="my-fibo",
                     tooltip="The run's folder in output/loras, or output/fibo for a full model.",
                 ),
-                *widgets(TrainConfig, advanced_from="full"),
+                *widgets(TrainConfig, at_first_sight=COMMON_SETTINGS),
                 helper_input(
-                    "repa_model", "pretrain: the DINOv2 model for repa_weight. FIBO Download has dinov2-small."
+                    "repa_model",
+                    "pretrain: the DINOv2 model for repa_weight. FIBO Download has dinov2-small.",
+                    advanced=True,
                 ),
             ],
             outputs=[
@@ -118,7 +122,7 @@ class FiboTrain(io.ComfyNode):
             result = train(plain_pipeline(model, clip, vae), dataset, config, out, monitor, dino)
         management.soft_empty_cache()
         if result is None:
-            show_status(monitor.node_id, "Stopped and saved. Queue it again to resume.")
+            show_status(monitor.node_id, "Stopped and saved. Queue it again to resume.", lasting=True)
             management.interrupt_current_processing(False)
             raise management.InterruptProcessingException
 
@@ -129,10 +133,9 @@ class FiboTrain(io.ComfyNode):
             trained = load_model(result.path / "transformer")
         samples = [read_image(path) for path in result.samples[-MAX_SAMPLES:]]
         pictures = [progress_picture(result.losses, config.steps, samples[-1] if samples else None), *samples]
-        shown = [entry for p in pictures for entry in ui.PreviewImage(as_batch(p), cls=cls).as_dict()["images"]]
         file = result.path.relative_to(out.parent)
         listed = str(file) if config.trains_lora else file.as_posix()
-        return io.NodeOutput(trained, listed, ui={"images": shown} | status(f"Saved as {listed}", *monitor.notes))
+        return io.NodeOutput(trained, listed, ui=status(f"Saved as {listed}", *monitor.notes, pictures=pictures))
 
 
 NODES = [FiboTrain]

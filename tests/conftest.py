@@ -16,6 +16,11 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     parser.addoption("--full-size", metavar="DIR", help="run the full-size test on this model, made first if absent")
     parser.addoption("--real-card", action="store_true", help="run tests/card on this machine's GPU")
+    parser.addoption("--frontend", metavar="DIR", help="run on another frontend package's static folder")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "both_renderers: run a browser test in the canvas renderer and in Nodes 2.0")
 
 
 @pytest.fixture(scope="session")
@@ -89,7 +94,7 @@ def comfy_hub():
 
 
 @pytest.fixture(scope="session")
-def comfy(comfyui_root, folder, shallow, vlm_folder, comfy_hub, tmp_path_factory):
+def comfy(comfyui_root, folder, shallow, vlm_folder, comfy_hub, tmp_path_factory, pytestconfig):
     """`tiny` is in models/fibo; `shallow` is found through extra_model_paths.yaml."""
     base = tmp_path_factory.mktemp("comfyui")
     shutil.copytree(folder, base / "models" / "fibo" / "tiny")
@@ -98,6 +103,8 @@ def comfy(comfyui_root, folder, shallow, vlm_folder, comfy_hub, tmp_path_factory
     shutil.copytree(shallow[1], extra / "elsewhere" / "shallow")
     (base / "extra.yaml").write_text(f"other:\n  base_path: {extra.as_posix()}\n  fibo: elsewhere\n")
     flags = "--cpu", "--extra-model-paths-config", base / "extra.yaml"
+    if frontend := pytestconfig.getoption("--frontend"):
+        flags += "--front-end-root", frontend
     environment = {"HF_ENDPOINT": comfy_hub.url, "HF_HOME": str(base / "hf"), "HF_TOKEN": ""}
     environment["FIBO_ENDPOINTS"] = str(base / "endpoints.toml")
     environment["TORCHINDUCTOR_CACHE_DIR"] = str(base / "inductor")

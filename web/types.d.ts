@@ -15,6 +15,7 @@ interface Window {
 type Path = (string | number)[];
 type Caption = Record<string, any>;
 type Store = import("./editor/store.js").Store;
+type Notices = ReturnType<typeof import("./editor/notices.js").noticesView>;
 
 /** The editor's marks on the entry at the same position in one of the caption's lists. */
 interface Item {
@@ -22,6 +23,8 @@ interface Item {
   origin: number | null;
   muted: boolean;
   locks: string[];
+  /** The item as it was, if a Refine removed it and the user rejected that. */
+  restored?: any;
 }
 
 interface Entry {
@@ -45,6 +48,7 @@ interface State {
   items: Record<string, Item[]>;
   locks: string[];
   conflicts: Conflict[];
+  rejected: { path: Path; before: any }[];
 }
 
 /** As in fibo_model/caption/changes.py. */
@@ -88,17 +92,75 @@ interface Render {
   incoming: string | null;
 }
 
-/** What one editor remembers in this browser only. */
+/** A word that an edit has left behind in other fields, and what took its place. */
+interface Hint {
+  from: string;
+  to: string | null;
+  dismissed?: boolean;
+}
+
+/** What one node remembers in this browser only. */
 interface Memory {
+  text?: string;
+  failed?: boolean;
+  /** Data URLs, or files for ComfyUI's /view. */
+  pictures?: (string | Record<string, string>)[];
+  /** What its last result holds for our scripts. */
+  report?: any;
+  /** What a watcher noted when that run was queued. */
+  note?: any;
+
+  /** The rest is an editor's. */
   tab?: string;
-  /** JSON that doesn't parse yet. */
-  draft?: string | null;
-  incoming?: string | null;
-  /** The report of the FIBO Refine that feeds the editor. */
-  review?: { caption: string; changes: Change[] };
+  /** JSON that doesn't parse yet, and the text that it was typed over. */
+  draft?: { text: string; was: string } | null;
   /** Newest first. */
   renders?: Render[];
   update(changes: Partial<Memory>): void;
+}
+
+/** One workflow's memory. */
+interface Remembered {
+  key: string;
+  path: string;
+  graph: string;
+  /** By type and execution id. */
+  nodes: Record<string, Memory>;
+  /** Those that it has queued and that haven't ended, by prompt id. */
+  runs: Record<
+    string,
+    { types: Record<string, string>; notes: Record<string, any>; done: string[]; cached?: string[]; stopped?: boolean }
+  >;
+}
+
+interface ShownNode {
+  id: string;
+  node: any;
+  active: boolean;
+  memory?: Memory;
+}
+
+/** A graph in API format. */
+type Prompt = Record<string, { class_type: string; inputs: Record<string, any> }>;
+
+interface RunWatcher {
+  /** It may change the prompt. It gives notes by node id, which come back with those nodes' results. */
+  queued?(prompt: Prompt): Record<string, any>;
+  ended?(prompt: Prompt, outputs: Record<string, any>, memoryOf: (id: string) => Memory | undefined): void;
+}
+
+/** A model that FIBO Download can fetch. */
+interface Source {
+  name: string;
+  bytes: number;
+  page: string;
+  licence: string;
+}
+
+/** Where an editor's results come from. */
+interface Sources {
+  memory: Memory;
+  review(): { changes: Change[] } | undefined;
 }
 
 /** What the editor needs of ComfyUI. */

@@ -6,12 +6,12 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
 from ..errors import FiboError
 from .changes import same
-from .paths import known_paths, list_in
+from .paths import known_paths, list_in, value_at, with_value
 from .reading import read_caption
-from .schema import LISTS, CaptionData, format_path
+from .schema import LISTS, AttributePath, CaptionData, format_path
 from .wire import tidy
 
-FORMAT = 1
+FORMAT = 2  # format 1 is the same without rejections
 
 
 class Part(BaseModel):
@@ -24,6 +24,7 @@ class Item(Part):
     origin: NonNegativeInt | None = None  # its position in the base; None if it was added
     muted: bool = False
     locks: list[str] = []
+    restored: Any = None  # the item as it was, if a Refine removed it and the user rejected that
 
 
 Entry = tuple[Any, Item]  # a value in one of the caption's lists, and its marks
@@ -39,6 +40,13 @@ class Conflict(Part):
     candidate: NonNegativeInt | None = None  # the incoming item that is most like it
 
 
+class Rejection(Part):
+    """A change of the Refine that wrote the base, which the user took back."""
+
+    path: AttributePath  # in the base
+    before: Any  # None for an item that the Refine added
+
+
 class State(Part):
     fibo_editor: int = FORMAT
     caption: CaptionData = {}
@@ -46,6 +54,7 @@ class State(Part):
     items: dict[str, list[Item]] = {}
     locks: list[str] = []
     conflicts: list[Conflict] = []
+    rejected: list[Rejection] = []
 
     def entries(self, name: str) -> list[Entry]:
         values, items = list_in(self.caption, name), self.items.get(name, [])
@@ -60,10 +69,10 @@ def read_state(text: str) -> State:
     values = read_caption(text)
     if "fibo_editor" not in values:
         return State(caption=values)
-    if values["fibo_editor"] != FORMAT:
+    if values["fibo_editor"] not in (1, FORMAT):
         raise FiboError("This editor was saved by a newer version of ComfyUI-FIBO. Update the pack to open it.")
     try:
-        state = State(**values)
+        state = State.model_validate(values | {"fibo_editor": FORMAT})
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise FiboError(f"The editor's saved state is damaged at {where}.") from None
@@ -80,15 +89,35 @@ def effective_caption(state: State) -> CaptionData:
     return tidy(state.caption | lists)
 
 
-def locked_paths(state: State) -> list[str]:
-    """As FIBO Refine reads them. A lock on a key that the caption no longer has is left out.
-
-    The browser joins a locked field's keys with dots and quotes none, so the caption must say where they part.
-    """
-    paths = [*known_paths(effective_caption(state))]
+def _locked_fields(caption: CaptionData, locks: list[str]) -> list[AttributePath]:
+    """The browser joins a locked field's keys with dots and quotes none, so the caption must say where they part."""
+    paths = [*known_paths(caption)] if locks else []
     spellings = {format_path(path): path for path in paths} | {".".join(map(str, path)): path for path in paths}
-    locked = [spellings[lock] for lock in state.locks if lock in spellings]
+    return [spellings[lock] for lock in locks if lock in spellings]
+
+
+def locked_paths(state: State) -> list[str]:
+    """As FIBO Refine reads them. A lock on a key that the caption no longer has is left out."""
+    caption = effective_caption(state)
+    locked, known = _locked_fields(caption, state.locks), {*known_paths(caption)}
     for name in LISTS:
         for index, (_, item) in enumerate(_active_entries(state, name)):
-            locked += [(name, index, key) for key in item.locks if format_path((name, index, key)) in spellings]
+            locked += [(name, index, key) for key in item.locks if (name, index, key) in known]
     return [*map(format_path, locked)]
+
+
+def _held(value: Any, source: Any, paths: list[AttributePath]) -> Any:
+    for path in paths:
+        if not same(value_at(value, path), value_at(source, path)):
+            value = with_value(value, path, value_at(source, path))
+    return value
+
+
+def with_locked_fields(caption: CaptionData, state: State) -> CaptionData:
+    """`caption` with the state's values wherever that has a lock, outside its lists."""
+    return dict(_held(caption, state.caption, _locked_fields(state.caption, state.locks)))
+
+
+def with_locked_keys(value: Any, entry: Entry) -> Any:
+    """An item with the entry's values wherever that has a lock."""
+    return _held(value, entry[0], [(key,) for key in entry[1].locks])

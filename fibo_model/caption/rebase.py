@@ -6,22 +6,32 @@ The edits are the difference between the state's caption and its base, which is 
 from typing import Any, NamedTuple
 
 from .changes import same
-from .editor_state import Conflict, Entry, Item, State, effective_caption, read_state
+from .editor_state import (
+    Conflict,
+    Entry,
+    Item,
+    State,
+    effective_caption,
+    read_state,
+    with_locked_fields,
+    with_locked_keys,
+)
 from .matching import Matcher, most_similar
 from .paths import list_in
 from .reading import read_caption
+from .rejections import without_rejections
 from .schema import LISTS, CaptionData
 from .wire import tidy, to_wire
 
 
-def _merge(before: Any, after: Any, incoming: Any) -> Any:
+def merge(before: Any, after: Any, incoming: Any) -> Any:
     """`incoming`, with whatever changed from `before` to `after`."""
     if same(before, after):
         return incoming
     if not {type(before), type(after), type(incoming)} <= {dict, type(None)}:
         return after
     before, after, incoming = before or {}, after or {}, incoming or {}
-    return {key: _merge(before.get(key), after.get(key), incoming.get(key)) for key in incoming | after}
+    return {key: merge(before.get(key), after.get(key), incoming.get(key)) for key in incoming | after}
 
 
 class ItemEdit(NamedTuple):
@@ -54,19 +64,21 @@ class ListRebase:
         self.conflicts: list[Conflict] = []
 
     def _apply(self, edit: ItemEdit, position: int | None) -> None:
-        """An edit applies only to an item that is still in its place, and that no other edit has changed."""
-        if edit.changes_anything and (position != (edit.item.origin or 0) or position in self.edited):
+        """An edit applies only to an item still in its place, that no other edit has changed. Locks follow theirs."""
+        displaced = edit.changes_anything and position != (edit.item.origin or 0)
+        homeless = (edit.changes_anything or edit.item.locks) and (position is None or position in self.edited)
+        if displaced or homeless:
             candidate = most_similar(edit.before, self.incoming) if position is None else position
             self.conflicts.append(Conflict(list=self.name, candidate=candidate, **edit._asdict()))
             return
         if position is None or position in self.edited:
             return
-        if edit.changes_anything:
+        if edit.changes_anything or edit.item.locks:
             self.edited.add(position)
         if edit.after is None:
             del self.merged[position]
         else:
-            value = _merge(edit.before, edit.after, self.incoming[position])
+            value = with_locked_keys(merge(edit.before, edit.after, self.incoming[position]), (edit.after, edit.item))
             self.merged[position] = value, edit.item.model_copy(update={"origin": position})
 
     def _in_the_users_order(self, positions: dict[int, int | None]) -> list[Entry]:
@@ -101,10 +113,23 @@ class ListRebase:
         return result
 
 
+def _unedited(state: State) -> State:
+    """The editor's own caption as a base, so that only its locks are carried over."""
+    result = State(caption=dict(state.caption), base=state.caption, locks=state.locks)
+    for name in LISTS:
+        result.items[name] = [Item(origin=i, locks=item.locks) for i, (_, item) in enumerate(state.entries(name))]
+    return result
+
+
 def rebase(state: State, incoming: CaptionData) -> State:
-    """The same edits over another caption."""
+    """The same edits over another caption. It replaces a whole caption that came from no base."""
     incoming = tidy(incoming)
-    result = State(caption=dict(_merge(state.base or {}, state.caption, incoming)), base=incoming, locks=state.locks)
+    if state.base is None and tidy(state.caption).keys() & {"short_description", "objects"}:
+        state = _unedited(state)
+    elif not same(state.base, incoming):
+        state = without_rejections(state)
+    caption = with_locked_fields(merge(state.base or {}, state.caption, incoming), state)
+    result = State(caption=caption, base=incoming, locks=state.locks, rejected=state.rejected)
     for name in LISTS:
         versions = (state.base or {}, state.caption, incoming)
         if all(isinstance(caption.get(name) or [], list) for caption in versions):
@@ -124,27 +149,10 @@ def resolve_conflict(state: State, number: int) -> State:
             entries.append((value, item))
         elif conflict.after is not None:
             marks = conflict.item.model_copy(update={"origin": item.origin})
-            entries.append((_merge(conflict.before, conflict.after, value), marks))
+            merged = merge(conflict.before, conflict.after, value)
+            entries.append((with_locked_keys(merged, (conflict.after, conflict.item)), marks))
     state.set_entries(conflict.list, entries)
     return state
-
-
-def with_caption(state: State, caption: CaptionData) -> State:
-    """The state after the whole caption was retyped or imported. Items that can be recognised keep their marks."""
-    result = state.model_copy(update={"caption": dict(caption), "items": {}})
-    for name in LISTS:
-        old, new = list_in(state.caption, name), list_in(caption, name)
-        matcher, items, unmatched = Matcher(name, old, new), {}, {}
-        for index, (value, item) in enumerate(state.entries(name)):
-            position = matcher.find(value, index)
-            if position is None:
-                unmatched[index] = item
-            else:
-                items[position] = item
-        if len(old) == len(new):  # these were retyped where they stand
-            items = unmatched | items
-        result.items[name] = [items.get(position, Item()) for position in range(len(new))]
-    return result
 
 
 def run_editor(saved: str, incoming: str | None) -> tuple[str, State]:

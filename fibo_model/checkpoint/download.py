@@ -33,19 +33,27 @@ DATA = ("*.json", "*.safetensors", "*.txt", "*.jinja")  # never code or pickles
 @dataclass(frozen=True)
 class Source:
     repository: str
+    size: float  # in bytes, roughly. Listing what a workflow lacks must work without the hub
+    licence: str = "licence"
     patterns: tuple[str, ...] = DATA
 
+    @property
+    def page(self) -> str:
+        return f"https://huggingface.co/{self.repository}"
 
+
+_BRIAS, _APACHE = "non-commercial licence", "Apache licence"
 _PIPELINE = (INDEX, *(f"{part}/{kind}" for part in (*COMPONENTS, "tokenizer", "scheduler") for kind in DATA))
 SOURCES = {
-    **{name: Source(f"briaai/{name}", _PIPELINE) for name in VARIANTS},
-    **{name: Source(f"briaai/{name}") for name in ("FIBO-vlm", "FIBO-edit-vlm")},
-    "tokenizer": Source(SMOLLM3_REPOSITORY, ("tokenizer.json",)),
-    "dinov2-small": Source("facebook/dinov2-small"),
-    "aesthetic-predictor": Source("shunk031/aesthetics-predictor-v2-sac-logos-ava1-l14-linearMSE"),
-    "PickScore": Source("yuvalkirstain/PickScore_v1"),
-    "Qwen3-VL-2B-Instruct": Source("Qwen/Qwen3-VL-2B-Instruct"),
+    **{name: Source(f"briaai/{name}", 25e9, _BRIAS, _PIPELINE) for name in VARIANTS},
+    **{name: Source(f"briaai/{name}", 8.9e9, _BRIAS) for name in ("FIBO-vlm", "FIBO-edit-vlm")},
+    "tokenizer": Source(SMOLLM3_REPOSITORY, 17e6, _APACHE, ("tokenizer.json",)),
+    "dinov2-small": Source("facebook/dinov2-small", 88e6, _APACHE),
+    "aesthetic-predictor": Source("shunk031/aesthetics-predictor-v2-sac-logos-ava1-l14-linearMSE", 1.2e9),
+    "PickScore": Source("yuvalkirstain/PickScore_v1", 3.9e9),
+    "Qwen3-VL-2B-Instruct": Source("Qwen/Qwen3-VL-2B-Instruct", 4.3e9, _APACHE),
 }
+TOKENS_PAGE = "https://huggingface.co/settings/tokens"
 
 Progress = Callable[[int, int], object]  # bytes done and in all; it may raise to stop the download
 
@@ -64,26 +72,34 @@ def _remote_file(url: str) -> RemoteFile:
     return RemoteFile(url, found.size or 0, found.etag or "")
 
 
+def _at_the_gate(source: Source, status: int) -> str:
+    if status == HTTPStatus.FORBIDDEN:
+        return (
+            f"You are logged in, but have no access to {source.repository} yet. Accept its licence at {source.page}. "
+            "If you have, Bria has still to approve it, or your token may not read gated models."
+        )
+    return (
+        f"{source.repository} is gated. Accept its licence at {source.page}; some models then need Bria's approval. "
+        f"Make a read token at {TOKENS_PAGE}, give it to `hf auth login` (or set HF_TOKEN), and try again."
+    )
+
+
 def _remote_files(source: Source) -> dict[str, RemoteFile]:
     import huggingface_hub as hub
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-    page = f"https://huggingface.co/{source.repository}"
     try:
         info = hub.model_info(source.repository)
         names = [f.rfilename for f in info.siblings or () if any(fnmatch(f.rfilename, p) for p in source.patterns)]
         inside = [name for name in names if ".." not in name and not PureWindowsPath(name).anchor]
         urls = {name: hub.hf_hub_url(source.repository, name, revision=info.sha) for name in inside}
         files = {name: _remote_file(url) for name, url in urls.items()}
-    except (GatedRepoError, RepositoryNotFoundError):
-        raise FiboError(
-            f"{source.repository} is gated. Accept its licence at {page}, log in with `hf auth login` "
-            "(or set HF_TOKEN), and try again."
-        ) from None
+    except (GatedRepoError, RepositoryNotFoundError) as error:
+        raise FiboError(_at_the_gate(source, error.response.status_code)) from None
     except Exception as error:  # its HTTP library, and so its errors, differ between versions
-        raise FiboError(f"Can't reach {page}: {' '.join(str(error).split())}") from None
+        raise FiboError(f"Can't reach {source.page}: {' '.join(str(error).split())}") from None
     if not files:
-        raise FiboError(f"{page} has none of the expected files.")
+        raise FiboError(f"{source.page} has none of the expected files.")
     return files
 
 

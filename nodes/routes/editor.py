@@ -13,10 +13,11 @@ from server import PromptServer
 
 from ...fibo_model.caption import MAX_TOKENS, Caption, read_caption, require_fields, to_wire, with_scores
 from ...fibo_model.caption.changes import diff
-from ...fibo_model.caption.editor_state import effective_caption, read_state
-from ...fibo_model.caption.files import MAX_PNG_BYTES, caption_text
+from ...fibo_model.caption.editor_state import State, effective_caption, read_state
+from ...fibo_model.caption.files import MAX_PNG_BYTES, caption_text, to_readable
 from ...fibo_model.caption.limits import MAX_BYTES
-from ...fibo_model.caption.rebase import resolve_conflict, run_editor, with_caption
+from ...fibo_model.caption.rebase import resolve_conflict, run_editor
+from ...fibo_model.caption.replacing import imported, replaced, retyped
 from ...fibo_model.checkpoint.files import Stored, read_stored
 from ...fibo_model.checkpoint.tokenizer import find_tokenizer
 from ...fibo_model.errors import FiboError
@@ -27,8 +28,9 @@ from ..folders import component_sources, download_folder, tokenizer_files
 class Question(BaseModel):
     state: str = ""
     incoming: str | None = None
-    text: str | None = None  # a whole caption to put in the state
-    resolve_conflict: NonNegativeInt | None = None  # the conflict to apply
+    text: str = ""  # a whole caption, or a whole state
+    was: str = ""  # the caption that `text` was typed over
+    conflict: NonNegativeInt = 0
     encoder: str = ""  # a name in FIBO Text Encoder Loader's list
     before: str = ""
     after: str = ""
@@ -41,19 +43,43 @@ def _question(body: bytes) -> Question:
         raise FiboError("The request is not one that the caption editor makes.") from None
 
 
-def _state(body: bytes) -> Any:
+def _shown(body: bytes) -> tuple[Question, State]:
     question = _question(body)
-    _, state = run_editor(question.state, question.incoming)
-    if question.text is not None:
-        state = with_caption(state, read_caption(question.text))
-    if question.resolve_conflict is not None and question.resolve_conflict < len(state.conflicts):
-        state = resolve_conflict(state, question.resolve_conflict)
-    return state.model_dump()
+    return question, run_editor(question.state, question.incoming)[1]
+
+
+def _state(body: bytes) -> Any:
+    return {"state": _shown(body)[1].model_dump()}
+
+
+def _retype(body: bytes) -> Any:
+    question, state = _shown(body)
+    return {"state": retyped(state, read_caption(question.was), read_caption(question.text)).model_dump()}
+
+
+def _replace(body: bytes) -> Any:
+    question, state = _shown(body)
+    new = read_state(question.text)
+    if "items" not in new.model_fields_set:  # a caption, not a state
+        new = imported(new.caption, state.base)
+    state, kept = replaced(state, new)
+    return {"state": state.model_dump(), "kept": kept}
+
+
+def _resolve(body: bytes) -> Any:
+    question, state = _shown(body)
+    if question.conflict < len(state.conflicts):
+        state = resolve_conflict(state, question.conflict)
+    return {"state": state.model_dump()}
+
+
+def _export(body: bytes) -> Any:
+    return to_readable(effective_caption(read_state(_question(body).state))).decode()
 
 
 @lru_cache(maxsize=2)
 def _tokenizer(source: Path | None) -> CaptionTokenizer:
-    """With no encoder in the graph, any SmolLM3 tokenizer on this machine."""
+    """For an encoder that isn't downloaded yet, any SmolLM3 tokenizer on this machine."""
     stored = read_stored(source) if source and source.is_file() else Stored(source or download_folder() / "-", {}, {})
     return find_tokenizer(stored, {}, tokenizer_files())
 
@@ -95,6 +121,10 @@ def register_editor() -> None:
     answers: dict[str, tuple[Callable[[bytes], Any], int]] = {
         "schema": (lambda _: Caption.model_json_schema(), MAX_BYTES),
         "state": (_state, 3 * MAX_BYTES),
+        "retype": (_retype, 4 * MAX_BYTES),
+        "replace": (_replace, 3 * MAX_BYTES),
+        "resolve": (_resolve, 3 * MAX_BYTES),
+        "export": (_export, 2 * MAX_BYTES),
         "tokens": (_tokens, MAX_BYTES),
         "diff": (_diff, 2 * MAX_BYTES),
         "file": (_file, MAX_PNG_BYTES),

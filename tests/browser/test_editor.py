@@ -1,7 +1,8 @@
-"""The caption editor in Chromium, in both node renderers."""
+"""The caption editor in Chromium."""
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from fibo_model.caption import Caption, tidy, with_scores
@@ -9,8 +10,6 @@ from fibo_model.caption.schema import SceneObject
 from fibo_model.demo.judge import read_scene
 from fibo_model.demo.scenes import Figure, Scene
 from fibo_model.demo.wording import describe
-
-expect.set_options(timeout=20_000)
 
 STAR = Figure("star", "yellow", "top-right")
 CAPTION = describe(Scene((Figure("circle", "red", "center-left", "large"), STAR), "navy"))
@@ -38,6 +37,7 @@ def result(artist):
     return json.loads(outputs["out0"]["text"][0]), outputs["out1"]["text"][0].split()
 
 
+@pytest.mark.both_renderers
 def test_drag_recolour_render_compare_go_back_and_reload(artist):
     artist.open_editor(json.dumps(CAPTION))
     artist.render()
@@ -60,9 +60,7 @@ def test_drag_recolour_render_compare_go_back_and_reload(artist):
     artist.button("Close the comparison").click()
 
     state = artist.state()
-    artist.page.wait_for_timeout(1200)  # ComfyUI's own pause before it stores the workflow
-    artist.page.reload()
-    artist.ready()
+    artist.reload()
     expect(thumbs).to_have_count(2)
     assert artist.state() == state
     expect(marker(artist)).to_have_attribute("aria-label", "A circle, bottom-center")
@@ -76,6 +74,7 @@ def test_drag_recolour_render_compare_go_back_and_reload(artist):
     assert result(artist)[0] == tidy(with_scores(state["caption"]))
 
 
+@pytest.mark.both_renderers
 def test_gestures_write_only_what_they_touch(artist):
     phrases = {
         "description": "a zebra",
@@ -141,7 +140,9 @@ def test_the_form_covers_the_schema_and_manages_objects(artist):
     artist.editor.get_by_role("button", name="Mine", exact=True).click()
     expect(artist.field("Conditions")).to_have_value("golden hour")
     assert artist.server.request("/userdata/fibo-presets.json")["presets"][0]["name"] == "Mine"
-    artist.button("Delete the preset Mine").click()
+    artist.button("Delete the preset Mine").dblclick()
+    assert artist.server.request("/userdata/fibo-presets.json")["presets"]
+    artist.button("Delete it").click()
     expect(artist.button("Mine")).to_have_count(0)
 
 
@@ -177,6 +178,7 @@ def test_downstream_edits_conflicts_and_detaching(artist):
     assert result(artist)[0] == settled
 
 
+@pytest.mark.both_renderers
 def test_undo_does_not_fight_comfyuis(artist):
     artist.open_editor(json.dumps(CAPTION))
     context, keyboard = artist.field("Context"), artist.page.keyboard
@@ -196,7 +198,7 @@ def test_undo_does_not_fight_comfyuis(artist):
     artist.page.wait_for_timeout(500)
     assert artist.on_node("FiboCaptionEditor", "node === window.same")  # ComfyUI's undo would have rebuilt it
 
-    artist.page.mouse.click(700, 70)  # on the canvas, ComfyUI's undo covers the editor too
+    artist.page.mouse.click(500, 70)  # on the canvas, ComfyUI's undo covers the editor too
     keyboard.press("Control+z")
     expect(context).to_have_value("A demo scene")
     context.fill("typed afterwards")
@@ -224,7 +226,7 @@ def test_raw_json_and_words_left_behind(artist):
 
     marker(artist).click()
     artist.field("Description").fill("an elephant")
-    expect(artist.editor.locator(".fe-hint")).to_contain_text("“zebra” still stands in Short description")
+    expect(artist.editor.locator(".fe-hint")).to_contain_text("“zebra” is still in Short description")
     artist.button("Replace everywhere").click()
     artist.tab("JSON")
     assert (
@@ -250,8 +252,7 @@ def test_hostile_text_stays_text(artist):
     }
     artist.open_editor("")
     artist.editor.focus()
-    artist.page.evaluate("text => navigator.clipboard.writeText(text)", json.dumps(caption))
-    artist.page.keyboard.press("Control+v")
+    artist.paste(json.dumps(caption))
     expect(artist.field(markup)).to_have_value(markup)
     for tab in ("Objects", "Light", "Text", "JSON", "Scene"):
         artist.tab(tab)
@@ -264,6 +265,7 @@ def test_hostile_text_stays_text(artist):
     expect(artist.field("Context")).to_have_value(CAPTION["context"])
 
 
+@pytest.mark.both_renderers
 def test_large_view_copy_and_paste_and_subgraphs(artist):
     artist.open_editor(json.dumps(CAPTION))
     artist.button("Large view").click()

@@ -14,15 +14,17 @@ SIGN = {"text": "<b>Honey</b>", "location": "top", "size": "small", "color": "re
 AFTER = EXAMPLE | {"objects": [KEEPER, DOG | {"location": "center"}], "style_medium": "oil", "text_render": [SIGN]}
 
 
+def open_refining(artist, name):
+    artist.load(template("fibo_idea_to_image"))
+    artist.add_vlm("endpoint: mine")
+    artist.set_widget("FiboGenerate", "idea", f"{name} {id(artist)}")
+    artist.set_widget("FiboRefine", "instruction", "change it")
+    artist.make_quick()
+
+
 def test_each_change_can_be_rejected_and_accepted(artist, comfy_endpoint):
     comfy_endpoint.script = [streamed(EXAMPLE), streamed(AFTER)]
-    artist.load(template("fibo_refine_and_review"))
-    artist.add_vlm("endpoint: mine")
-    artist.set_widget("FiboGenerate", "idea", f"bees {id(artist)}")
-    for kind, name, value in (("FiboLoader", "model", "demo"), ("KSampler", "steps", 1), ("KSampler", "cfg", 1)):
-        artist.set_widget(kind, name, value)
-    for name, value in (("size", "custom"), ("width", 64), ("height", 64)):
-        artist.set_widget("FiboEmptyLatent", name, value)
+    open_refining(artist, "bees")
 
     def rendered():
         return json.loads(artist.render().info["fibo_caption"])
@@ -32,6 +34,7 @@ def test_each_change_can_be_rejected_and_accepted(artist, comfy_endpoint):
     artist.button("Review").click()
     rows = artist.editor.get_by_role("group", name="Refine's changes").get_by_role("listitem")
     expect(rows.last).to_contain_text("<b>Honey</b>")
+    expect(rows.locator(".fe-badge")).to_have_text(["removed", "added"])
     for index in (0, 2):  # the removed tower, and the medium
         rows.nth(index).get_by_role("button", name="Reject").click()
     expect(artist.editor).to_contain_text("You rejected 2.")
@@ -43,6 +46,21 @@ def test_each_change_can_be_rejected_and_accepted(artist, comfy_endpoint):
     artist.button("Accept all").click()
     assert rendered() == with_scores(AFTER)
     assert len(comfy_endpoint.seen) == 2
+
+
+def test_a_rejection_ends_with_its_refine(artist, comfy_endpoint):
+    first = EXAMPLE | {"objects": [KEEPER, DOG], "background_setting": "navy", "text_render": [SIGN]}
+    second = EXAMPLE | {"background_setting": "black", "text_render": [SIGN | {"color": "blue"}]}
+    comfy_endpoint.script = [*map(streamed, (EXAMPLE, first, second))]
+    open_refining(artist, "wasps")
+    artist.queue()
+    artist.field("Context").fill("my own edit")
+    artist.button("Review").click()
+    artist.button("Reject all").click()
+    assert json.loads(artist.render().info["fibo_caption"]) == with_scores(EXAMPLE | {"context": "my own edit"})
+    artist.set_widget("FiboRefine", "instruction", "make it black")
+    assert json.loads(artist.render().info["fibo_caption"]) == with_scores(second | {"context": "my own edit"})
+    expect(artist.editor.locator(".fe-upstream")).to_contain_text("Incoming caption: 1 changeRevert")
 
 
 def test_an_edit_instruction_comes_first(artist):

@@ -23,10 +23,10 @@ def test_a_long_number_survives_an_edit_and_an_undo(artist):
 
 def test_a_prefix_is_expanded_as_in_save_image(artist):
     artist.open_editor()
-    artist.set_widget("KSampler", "seed", 77)
-    artist.set_widget("FiboSaveImage", "filename_prefix", "seed-%KSampler.seed%")
+    artist.set_widget("FiboEmptyLatent", "width", 77)
+    artist.set_widget("FiboSaveImage", "filename_prefix", "wide-%FiboEmptyLatent.width%")
     [saving] = [node for node in artist.prompt().values() if node["class_type"] == "FiboSaveImage"]
-    assert saving["inputs"]["filename_prefix"] == "seed-77"
+    assert saving["inputs"]["filename_prefix"] == "wide-77"
 
 
 def test_a_released_state_and_preset_open(browser, comfy):

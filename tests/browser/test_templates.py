@@ -5,19 +5,20 @@ import json
 import numpy as np
 import pytest
 from PIL import ImageOps
+from playwright.sync_api import expect
 
 from support.browser import template
 from support.data import mixed_pairs
 from support.edits import MASK, PICTURES
 from support.scorers import aesthetic_predictor, dinov2, pickscore
-from support.server import ROOT
+from support.server import PACK, ROOT
 
-pytestmark = pytest.mark.parametrize("session", ["canvas"], indirect=True)
-
+TEMPLATES = sorted(path.stem for path in (ROOT / "workflows").glob("*.json"))
+READABLE = 0.66  # ComfyUI draws no text below a zoom of 0.57
 STAND_INS = {
     "FiboLoader": {"model": "demo"},
     "FiboEmptyLatent": {"size": "custom", "width": 128, "height": 128},
-    "KSampler": {"steps": 2},
+    "KSampler": {"steps": 2, "cfg": 1},
     "LoadImage": {"image": "erased.png"},
     "ImageScaleToTotalPixels": {"megapixels": 0.02},
     "FiboDataset": {"folder": "template set"},
@@ -42,11 +43,8 @@ def files(comfy):
     pickscore(comfy.path("models", "fibo", "PickScore"))
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "workflows").glob("*.json")))
-def test_template(artist, comfy, comfy_endpoint, name):
-    artist.load(template(name))
-    prompt = artist.prompt()
-    assert len(prompt) == sum(node["type"] != "MarkdownNote" for node in template(name)["nodes"])
+def run_small(comfy, prompt):
+    """The saved pictures."""
     for node in prompt.values():
         linked = {key: value for key, value in node["inputs"].items() if isinstance(value, list)}
         node["inputs"] |= STAND_INS.get(node["class_type"], {}) | linked
@@ -59,28 +57,80 @@ def test_template(artist, comfy, comfy_endpoint, name):
     prompt["stand-in"] = {"class_type": "FiboVLMLoader", "inputs": STAND_INS["FiboVLMLoader"]}
     saved = [e for output in comfy.run(prompt).values() for e in output.get("images", ()) if e["type"] == "output"]
     assert saved
-    for picture in comfy.pictures({"images": saved}):
+    return comfy.pictures({"images": saved})
+
+
+def assert_only_the_mask_changed(picture):
+    same = (np.asarray(picture) == np.asarray(PICTURES[0])).all(-1)
+    assert same[np.asarray(MASK) == 0].all() and not same.all()
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_a_template_opens_readable_and_runs(artist, comfy, comfy_endpoint, name):
+    assert "id" not in template(name)  # each copy gets its own
+    artist.open_tab(template(name), name)
+    assert artist.page.evaluate("app.canvas.ds.scale") >= READABLE
+    expect(artist.page.get_by_role("heading", level=2).first).to_be_visible()
+    cut_off = (
+        "[...document.querySelectorAll('.comfy-markdown .tiptap')].some((e) => e.scrollHeight > e.clientHeight + 12)"
+    )
+    assert not artist.page.evaluate(cut_off)
+    for picture in run_small(comfy, artist.prompt()):
         caption = json.loads(picture.info["fibo_caption"])
-        assert caption["edit_instruction" if name.startswith("fibo_edit_") else "short_description"]
-    if "masked" in name or "inpainting" in name:
-        same = (np.asarray(picture) == np.asarray(PICTURES[0])).all(-1)
-        assert same[np.asarray(MASK) == 0].all() and not same.all()
+        assert caption["edit_instruction" if name == "fibo_photo_edit" else "short_description"]
+    if "inpainting" in name:
+        assert_only_the_mask_changed(picture)
 
 
+def test_templates_hold_the_blueprints_as_they_are():
+    def wiring(subgraph):
+        kinds = {node["id"]: (node["type"], node.get("widgets_values")) for node in subgraph["nodes"]}
+        ends = ([kinds.get(k["origin_id"]), k["origin_slot"], kinds.get(k["target_id"])] for k in subgraph["links"])
+        return sorted(map(str, ends))
+
+    assert len(TEMPLATES) <= 14 and TEMPLATES[0] == "fibo_editor"
+    for subgraph in (each for name in TEMPLATES for each in template(name)["definitions"]["subgraphs"]):
+        blueprint = json.loads((ROOT / "subgraphs" / f"{subgraph['name']}.json").read_bytes())
+        assert wiring(blueprint["definitions"]["subgraphs"][0]) == wiring(subgraph)
+
+
+@pytest.mark.parametrize("name", ["FIBO Masked Edit", "FIBO Image to Image"])  # no template has these
+def test_a_blueprint_is_added_like_a_node_and_runs(artist, comfy, name):
+    artist.load(template("fibo_photo_edit"))
+    swap = """() => {
+      const graph = app.rootGraph, find = (type) => graph.nodes.find((each) => each.type === type);
+      graph.remove(graph.nodes.find((each) => each.subgraph));
+      const node = graph.nodes.at(-1), loader = find("FiboLoader"), picture = find("LoadImage");
+      ["model", "clip", "vae"].forEach((input, slot) => loader.connect(slot, node, input));
+      ["image", "mask"].forEach((input, slot) => picture.connect(slot, node, input));
+      ["images", "caption"].forEach((input, slot) => node.connect(slot, find("FiboSaveImage"), input));
+      graph.remove(find("FiboChangeMap"));
+      node.widgets.find((each) => each.name === "caption").value = "a red circle";
+    }"""
+    artist.command("Workspace.SearchBox.Toggle")
+    artist.page.get_by_role("dialog").locator("input").first.fill(name)
+    artist.page.get_by_role("dialog").get_by_text(name, exact=True).first.click()
+    artist.page.mouse.click(1280, 500)  # it follows the pointer until it is put down
+    artist.page.evaluate(swap)
+    [picture] = run_small(comfy, artist.prompt())
+    if "Masked" in name:
+        assert_only_the_mask_changed(picture)
+
+
+def test_the_editors_template_is_listed_first(artist):
+    listed = artist.page.evaluate("app.api.getWorkflowTemplates()")
+    assert listed[PACK] == TEMPLATES
+
+
+@pytest.mark.both_renderers
 def test_nodes_show_their_status_and_keep_the_size_in_step(artist):
-    from playwright.sync_api import expect
-
     artist.load(template("fibo_text_to_image"))
     choose = "((w) => w.callback((w.value = argument[1])))(node.widgets.find((each) => each.name === argument[0]))"
     for name, value, expected in (("size", "832x1248", ["832x1248", 832, 1248]), ("height", 64, ["custom", 832, 64])):
         artist.on_node("FiboEmptyLatent", choose, [name, value])
         assert artist.on_node("FiboEmptyLatent", "node.widgets.slice(0, 3).map((each) => each.value)") == expected
-    for kind, name, value in (
-        ("FiboLoader", "model", "demo"),
-        ("KSampler", "steps", 1),
-        ("FiboTextEncode", "caption", "a {red} circle"),
-    ):
-        artist.set_widget(kind, name, value)
+    artist.make_quick()
+    artist.set_widget("FIBO Render", "caption", "a {red} circle")
     assert "a {red} circle" in artist.render().info["fibo_caption"]
-    expect(artist.page.locator(".fibo-status", has_text="of 3,000 tokens")).to_contain_text("expanded JSON caption")
-    expect(artist.page.locator(".fibo-status", has_text="not FIBO")).to_be_visible()
+    expect(artist.status("of 3,000 tokens")).to_contain_text("expanded JSON caption")  # from inside the subgraph
+    expect(artist.status("not FIBO")).to_be_visible()

@@ -24,9 +24,11 @@ def comparison(shade):
 def test_votes_are_blind_counted_and_kept(artist, comfy, comfyui_root, request, tmp_path):
     graph, node = comparison(int("canvas" in request.node.name))
     artist.page.evaluate("(prompt) => app.loadApiJson(prompt, 'vote')", graph)
+    artist.command("Comfy.Canvas.FitView")
     artist.queue()
+    artist.reload()
     with artist.context.expect_page() as opened:
-        artist.on_node("FiboTaBR", "node.widgets.find((each) => each.type === 'button').callback()")
+        artist.page.get_by_role("button", name="Open the blind vote").click()
     page, traffic = opened.value, []
     expect(page.get_by_role("status")).to_contain_text("0 of")
     page.wait_for_load_state("networkidle")
@@ -45,8 +47,10 @@ def test_votes_are_blind_counted_and_kept(artist, comfy, comfyui_root, request, 
         expect(page.get_by_role("status")).to_have_text(f"{number} of {COUNT} cast")
         sides.append(red_side())
         if number == 1:  # a slip, taken back
-            page.keyboard.press(sides[-1])
+            page.locator("button[value=left]").click()
             expect(page.get_by_role("status")).to_contain_text("2 of")
+            page.locator("button[value=left]").dispatch_event("click", {"detail": 2})  # of a double click
+            page.wait_for_timeout(300)
             page.keyboard.press("Backspace")
             expect(page.get_by_role("status")).to_contain_text("1 of")
         if number == COUNT - 1:

@@ -14,7 +14,7 @@ FiboSetAttribute FiboSweep FiboDataset FiboTrain FiboGenerate FiboRefine FiboIns
 
 
 def test_every_node_has_tooltips_and_a_help_page(comfy):
-    nodes = {name: node for name, node in comfy.request("/object_info").items() if node["category"] == "FIBO"}
+    nodes = {name: node for name, node in comfy.request("/object_info").items() if node["category"].startswith("FIBO/")}
     assert set(REQUIRED.split()) <= nodes.keys() == {page.stem for page in (ROOT / "web" / "docs").glob("*.md")}
     for name, node in nodes.items():
         inputs = node["input"].get("required", {}) | node["input"].get("optional", {})

@@ -206,12 +206,18 @@ def test_a_linked_name_cannot_leave_the_model_folders(comfy, folder):
 def test_download_node(comfy, comfy_hub, folder):
     assert comfy_hub.requests == []  # nothing has asked so far
     comfy_hub.files = files_of(folder)
+    shared = TextToImage("demo")
+    left_in = shared.FiboDownload(model="Fibo-1.5")
+    shared.draw(steps=1)
+    assert "not downloaded" in comfy.run(shared)[left_in]["text"][0] and comfy_hub.requests == []
     g = Graph()
     node = g.FiboDownload(model="Fibo-1.5")
     assert "ready" in comfy.run(g)[node]["text"][0]
     [vae] = comfy.base.parent.glob("extra[0-9]/elsewhere/Fibo-1.5/vae")  # the extra `fibo` folder comes first
     shutil.rmtree(vae)
     comfy.run(g)  # the node is not skipped
+    comfy_hub.requests.clear()
+    assert "ready" in comfy.run(shared)[left_in]["text"][0] and comfy_hub.requests == []
     g = TextToImage("Fibo-1.5")
     g.draw()
     assert "6 steps, CFG 1" in comfy.run(g)["1"]["text"][0]

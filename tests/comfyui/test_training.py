@@ -143,12 +143,12 @@ def test_progress_cancel_and_resume_with_images_from_the_graph(comfy):
     g.train("stopped", data[0], steps=120, size=32)
 
     def watch(message):
-        if isinstance(message, bytes):
-            previews.append(message)
-            if len(previews) == 1:
-                comfy.request("/interrupt", {})
-        elif message["type"] == "fibo.status":
+        if message["type"] == "fibo.status":
             texts.append(message["data"]["text"])
+            if "picture" in message["data"]:
+                previews.append(message["data"]["picture"])
+                if len(previews) == 1:
+                    comfy.request("/interrupt", {})
 
     with pytest.raises(RunFailed, match="interrupted"):
         comfy.run(g, watch)
@@ -156,7 +156,7 @@ def test_progress_cancel_and_resume_with_images_from_the_graph(comfy):
     outputs = comfy.run(g, watch)
     assert "Usable: 3" in outputs[data]["text"][0]
     assert "Step 120 of 120" in texts[-1] and "left" in texts[-1] and "Resuming after step" in texts[-1]
-    assert previews[-1][8:12] == b"\x89PNG"
+    assert previews[-1].startswith("data:image/jpeg;base64,/9j/")
 
 
 @pytest.mark.parametrize("name", ["../up", "a/b", "C:x", "..", "", "NUL"])

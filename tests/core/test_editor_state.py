@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from fibo_model.caption import tidy, to_wire
 from fibo_model.caption.changes import diff
-from fibo_model.caption.editor_state import State, effective_caption, locked_paths
+from fibo_model.caption.editor_state import Item, Rejection, State, effective_caption, locked_paths
 from fibo_model.caption.paths import known_paths, with_value
-from fibo_model.caption.rebase import rebase, resolve_conflict, run_editor, with_caption
+from fibo_model.caption.rebase import rebase, resolve_conflict, run_editor
+from fibo_model.caption.replacing import imported, replaced, retyped
 from fibo_model.errors import FiboError
 from support.captions import captions
 
@@ -110,12 +111,62 @@ def test_reordering_adding_muting_removing_and_locks():
 def test_retyping_the_json_keeps_each_objects_marks():
     state = rebase(State(), BASE)
     state.items["objects"][1].muted = True
-    assert [item.muted for item in with_caption(state, {"objects": [HYDRANT, CAT, ZEBRA]}).items["objects"]] == [
+    assert [item.muted for item in retyped(state, BASE, {"objects": [HYDRANT, CAT, ZEBRA]}).items["objects"]] == [
         True,
         False,
         False,
     ]
-    assert [item.origin for item in with_caption(state, {"objects": [ZEBRA, CAT]}).items["objects"]] == [0, 1]
+    assert [item.origin for item in retyped(state, BASE, {"objects": [ZEBRA, CAT]}).items["objects"]] == [0, 1]
+
+
+@given(captions, captions)
+def test_an_incoming_caption_replaces_a_whole_one_of_the_editors_own(own, incoming):
+    state = State(caption=own | {"short_description": "mine"}, items={"objects": [Item(muted=True)]})
+    result, shown = over(state, incoming)
+    assert (diff(result, incoming), shown.conflicts) == ([], [])
+
+
+def test_a_few_fields_without_a_base_are_edits():
+    assert over(State(caption={"style_medium": "oil"}), BASE)[0] == BASE | {"style_medium": "oil"}
+
+
+@given(things, things, st.data())
+def test_a_locked_value_holds_or_is_a_conflict(before, after, data):
+    index = data.draw(st.integers(0, len(before) - 1))
+    state = rebase(State(), {"objects": before, "context": "mine"})
+    state.items["objects"][index].locks, state.locks = ["location"], ["context"]
+    _, shown = over(state, incoming := {"objects": after, "context": "theirs"})
+    brought, _ = replaced(state, imported(incoming, state.base))
+    for result in (shown, brought):
+        held = [value["location"] for value, item in result.entries("objects") if item.locks]
+        held += [conflict.after["location"] for conflict in result.conflicts]
+        assert (held, result.caption["context"]) == ([before[index]["location"]], "mine")
+    assert not brought.conflicts
+
+
+@pytest.mark.parametrize("path", [("lighting", "direction"), ("objects", 1, "location")])
+def test_retyping_a_locked_field_is_refused(path):
+    state = rebase(State(locks=["lighting.direction"]), BASE)
+    state.items["objects"][1].locks = ["location"]
+    with pytest.raises(FiboError, match=rf"{path[-1]} is locked"):
+        retyped(state, state.caption, with_value(state.caption, path, "typed"))
+
+
+def test_retyping_keeps_what_was_done_meanwhile():
+    was = {"objects": [ZEBRA, HYDRANT, CAT], "context": "old"}
+    now = State(caption={"objects": [CAT, ZEBRA | {"location": "top"}, {"description": "mine"}], "context": "old"})
+    now.caption["objects"].append({"description": "mine too"})
+    typed = {"objects": [ZEBRA | {"pose": "lying"}, HYDRANT, CAT], "context": "new"}
+    objects = [CAT, ZEBRA | {"location": "top", "pose": "lying"}, *now.caption["objects"][2:]]
+    assert retyped(now, was, typed).caption == {"objects": objects, "context": "new"}
+
+
+def test_an_edit_to_what_a_rejection_brought_back_outlasts_the_rejection():
+    state = rebase(State(), BASE | {"objects": [HYDRANT], "context": "refined"})
+    state.set_entries("objects", [(ZEBRA | {"pose": "lying"}, Item(restored=ZEBRA)), *state.entries("objects")])
+    state.caption["context"], state.rejected = "then typed", [Rejection(path=("context",), before="rejected to")]
+    expected = BASE | {"objects": [ZEBRA | {"pose": "lying"}, HYDRANT], "context": "then typed"}
+    assert over(state, BASE)[0] == expected
 
 
 def test_format_1_opens_whole():
@@ -134,7 +185,7 @@ def test_format_1_opens_whole():
 
 
 @pytest.mark.parametrize(
-    ("saved", "message"), [('{"fibo_editor": 2}', "newer"), ('{"fibo_editor": 1, "items": 3}', "damaged at items")]
+    ("saved", "message"), [('{"fibo_editor": 3}', "newer"), ('{"fibo_editor": 1, "items": 3}', "damaged at items")]
 )
 def test_a_state_that_cannot_be_read_is_refused(saved, message):
     with pytest.raises(FiboError, match=message):

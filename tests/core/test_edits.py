@@ -23,6 +23,7 @@ from fibo_model.caption.schema import LISTS, format_path
 from fibo_model.caption.sweep import sweep
 from fibo_model.errors import FiboError
 from fibo_model.files.png import save_png
+from fibo_model.files.sheets import labelled_sheet
 from support.captions import captions
 from support.server import ROOT
 
@@ -153,3 +154,12 @@ def test_a_saved_caption_reads_back(caption):
 def test_a_brief_change_names_the_words():
     [change] = diff({"context": "a {red} fox with snow"}, {"context": "a {blue} fox snow at night"})
     assert change.brief() == "context: {red} → {blue}; removed “with”; added “at night”"
+
+
+def test_a_sheets_labels_grow_with_its_cells_and_keep_every_attribute():
+    def labels(side, second):
+        label = f"objects[0].description: {'a very long value ' * 30}\n{second}"
+        return labelled_sheet([Image.new("RGB", (8, 8))], [label], 1, (side, side))
+
+    assert labels(256, "context: day").tobytes() != labels(256, "context: night").tobytes()
+    assert labels(1024, "x").height - 1024 > 3 * (labels(256, "x").height - 256)

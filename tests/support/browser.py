@@ -5,9 +5,12 @@ import os
 import shutil
 from contextlib import contextmanager
 
+from fibo_model.caption import tidy
+from fibo_model.caption.schema import THRESHOLDS
 from support.server import ROOT
 
 RENDERERS = ("canvas", "nodes2")
+BLANK = {"nodes": [], "links": [], "version": 0.4}
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -30,18 +33,26 @@ def template(name):
     return json.loads((ROOT / "workflows" / f"{name}.json").read_text(encoding="utf-8"))
 
 
+def editor_template(state=None):
+    workflow = template("fibo_editor")
+    if state is not None:
+        next(node for node in workflow["nodes"] if node["type"] == "FiboCaptionEditor")["widgets_values"] = [state]
+    return workflow
+
+
 class Artist:
     def __init__(self, browser, server, renderer="canvas", theme="dark", scale=1):
         settings = {"Comfy.TutorialCompleted": True, "Comfy.VueNodes.Enabled": renderer == "nodes2"}
+        settings |= {"Comfy.OnboardingCoachmarks.Seen": ["appMode"], "Comfy.Appearance.DisableAnimations": True}
         server.request("/settings", settings | {"Comfy.ColorPalette": theme, "Comfy.Minimap.Visible": False})
         self.server, self.errors = server, []
-        self.context = browser.new_context(viewport={"width": 1700, "height": 1000}, device_scale_factor=scale)
+        self.context = browser.new_context(viewport={"width": 1366, "height": 768}, device_scale_factor=scale)
         self.context.route(
             lambda url: url.startswith("http") and server.address not in url, lambda route: route.abort()
         )
         self.context.grant_permissions(["clipboard-read", "clipboard-write"])
         self.page = self.context.new_page()
-        self.page.set_default_timeout(60_000)
+        self.page.set_default_timeout(30_000)
         self.page.on(
             "pageerror", lambda error: "ComfyUI-FIBO" in (error.stack or "") and self.errors.append(error.stack)
         )
@@ -67,9 +78,44 @@ class Artist:
         }"""
         self.page.evaluate(code, workflow)
 
+    def open_tab(self, workflow, name):
+        """As the list of templates does."""
+        code = "([workflow, name]) => app.loadGraphData(workflow, true, true, name, { openSource: 'template' })"
+        self.page.evaluate(code, [workflow, name])
+
+    def switch_to(self, name):
+        self.page.locator(".workflow-tabs .workflow-label").get_by_text(name, exact=True).click()
+        self.page.wait_for_function(
+            "name => (w => w.filename === name && !w.changeTracker.constructor.isLoadingGraph)"
+            "(app.extensionManager.workflow.activeWorkflow)",
+            arg=name,
+        )
+        self.settle()
+
+    def close_other_tabs(self):
+        self.page.evaluate("""async () => {
+          const tabs = app.extensionManager.workflow;
+          for (const tab of [...tabs.openWorkflows]) if (!tabs.isActive(tab)) await tabs.closeWorkflow(tab);
+        }""")
+
+    def command(self, name):
+        self.page.evaluate("name => void app.extensionManager.command.execute(name)", name)
+
+    def settle(self):
+        """Until every editor shows what a run would take."""
+        self.page.evaluate("async () => (await new Promise((done) => setTimeout(done, 30)), await app.graphToPrompt())")
+
+    def reload(self):
+        self.page.evaluate("app.extensionManager.workflow.activeWorkflow.changeTracker.captureCanvasState()")
+        self.page.wait_for_timeout(700)  # ComfyUI's own pause before it stores the workflow
+        name = self.page.evaluate("app.extensionManager.workflow.activeWorkflow.filename")
+        self.page.reload()
+        self.ready()
+        self.page.wait_for_function("n => app.extensionManager.workflow.activeWorkflow.filename === n", arg=name)
+
     def on_node(self, kind, code, argument=None):
-        """Run `code`, an expression of `node` and `argument`, on the first node of a kind."""
-        find = f"app.rootGraph.nodes.find((each) => each.type === {json.dumps(kind)})"
+        """Run `code`, an expression of `node` and `argument`, on the first node with this type or title."""
+        find = f"app.rootGraph.nodes.find((each) => [each.type, each.title].includes({json.dumps(kind)}))"
         return self.page.evaluate(f"argument => {{ const node = {find}; return {code}; }}", argument)
 
     def set_widget(self, kind, name, value):
@@ -77,19 +123,54 @@ class Artist:
             kind, f"void (node.widgets.find((each) => each.name === {json.dumps(name)}).value = argument)", value
         )
 
+    def set_widgets(self, kind, **values):
+        for name, value in values.items():
+            self.set_widget(kind, name, value)
+
+    def make_quick(self):
+        """One step of the demo model, on a tiny picture."""
+        self.set_widget("FiboLoader", "model", "demo")
+        self.set_widgets("FIBO Render", steps=1, cfg=1)
+        self.set_widgets("FiboEmptyLatent", size="custom", width=32, height=32)
+
     def open_editor(self, state=None, upstream=None):
         """The editor template; with `upstream`, fed that caption by a text node."""
-        workflow = template("fibo_editor")
-        if state is not None:
-            next(node for node in workflow["nodes"] if node["type"] == "FiboCaptionEditor")["widgets_values"] = [state]
-        self.load(workflow)
-        self.page.wait_for_function("document.querySelector('.fe-tokens')?.textContent")
+        self.load(editor_template(state))
+        self.settle()
         if upstream is not None:
-            link = "source.pos = [-900, 0], app.rootGraph.add(source), void source.connect(0, node, 'caption')"
-            self.on_node(
-                "FiboCaptionEditor", f"((source) => ({link}))(LiteGraph.createNode('PrimitiveStringMultiline'))"
-            )
-            self.set_upstream(upstream)
+            self.link(upstream)
+
+    def link(self, caption):
+        """A new text node, in place of any earlier one."""
+        code = """(text) => {
+          const graph = app.rootGraph, source = LiteGraph.createNode("PrimitiveStringMultiline");
+          const earlier = graph.nodes.find((each) => each.type === source.type);
+          source.pos = [-900, 0];
+          graph.add(source);
+          source.widgets[0].value = text;
+          source.connect(0, graph.nodes.find((each) => each.type === "FiboCaptionEditor"), "caption");
+          if (earlier) graph.remove(earlier);
+        }"""
+        self.page.evaluate(code, json.dumps(caption))
+        self.settle()
+
+    def unlink(self):
+        self.on_node("FiboCaptionEditor", "void node.disconnectInput(node.findInputSlot('caption'))")
+        self.settle()
+
+    def paste(self, text):
+        self.page.evaluate("text => navigator.clipboard.writeText(text)", text)
+        self.page.keyboard.press("Control+v")
+
+    def shown(self):
+        """The caption on the screen."""
+        self.settle()
+        if not self.field("Caption as JSON").count():
+            self.tab("JSON")
+        return tidy(json.loads(self.field("Caption as JSON").input_value()))
+
+    def status(self, text):
+        return self.page.locator(".fe-status", has_text=text)
 
     def add_vlm(self, model):
         """For every node that takes one."""
@@ -113,24 +194,35 @@ class Artist:
             next(n for n in self.prompt().values() if n["class_type"] == "FiboCaptionEditor")["inputs"]["state"]
         )
 
-    def queue(self):
-        """Press Run, and return the run's history."""
-        self.page.evaluate("""() => {
-          window.ended = null;
-          for (const type of ["execution_success", "execution_error"])
-            app.api.addEventListener(type, ({ detail }) => (window.ended = detail.prompt_id), { once: true });
-        }""")
-        self.page.get_by_test_id("queue-button").click()
-        run = self.page.wait_for_function("window.ended").json_value()
+    def start(self):
+        """Press Run, and return the run's id."""
+        with self.page.expect_response(lambda r: r.request.method == "POST" and r.url.endswith("/prompt")) as reply:
+            self.page.get_by_test_id("queue-button").click()
+        return reply.value.json()["prompt_id"]
+
+    def wait_for(self, run, outcome="success"):
+        """Its history, once the page has heard of its end."""
         while run not in (history := self.server.request(f"/history/{run}")):
-            self.page.wait_for_timeout(50)
-        assert history[run]["status"]["status_str"] == "success", history[run]["status"]
+            self.page.wait_for_timeout(30)
+        assert history[run]["status"]["status_str"] == outcome, history[run]["status"]
+        self.page.wait_for_timeout(60)
+        if self.page.url != "about:blank":
+            self.settle()
         return history[run]
 
+    def queue(self):
+        return self.wait_for(self.start())
+
+    def picture_of(self, run):
+        return self.server.pictures(next(output for output in run["outputs"].values() if "fibo_captions" in output))[0]
+
     def render(self):
-        return self.server.pictures(next(output for output in self.queue()["outputs"].values() if "images" in output))[
-            0
-        ]
+        return self.picture_of(self.queue())
+
+    def rendered_caption(self, run=None):
+        """Without the scores that the encoder adds."""
+        caption = json.loads(self.picture_of(run or self.queue()).info["fibo_caption"])
+        return tidy(caption | {"aesthetics": caption["aesthetics"] | dict.fromkeys(THRESHOLDS)})
 
     def tab(self, name):
         self.editor.get_by_role("tab", name=name).click()

@@ -72,10 +72,10 @@ test("an answer that an edit has overtaken is asked for again", async () => {
     () => {},
     async (_, { state }) => {
       store.set(["context"], "typed meanwhile");
-      return JSON.parse(state);
+      return { state: JSON.parse(state) };
     },
   );
-  await store.show();
+  await store.receive(null);
   assert.equal(store.get(["context"]), "typed meanwhile");
 });
 

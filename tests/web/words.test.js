@@ -27,3 +27,8 @@ test("lettering and locked fields are never offered for replacing", () => {
   store.toggleLock(["context"]);
   assert.deepEqual(placesOf(store, "fox"), [["short_description"]]);
 });
+
+test("only a word's real plural counts as the word", () => {
+  assert.equal(replaceWord("It stares at a star and stars", "star", "moon"), "It stares at a moon and moons");
+  assert.equal(replaceWord("Ponies, boxes", "pony", "fox"), "Foxes, boxes");
+});

@@ -1,5 +1,5 @@
 // The light's direction, seen from the camera: the rim is the eight sides, and the middle is the front.
-import { button, drag, h } from "./dom.js";
+import { button, drag, h } from "../dom.js";
 import { isBacklit, readPlace, writeLight } from "./phrases.js";
 import { ARROWS, clamp } from "./stage.js";
 import { asText } from "./values.js";

@@ -1,5 +1,5 @@
 // One field of the form: free text, with suggestions or a picker, a lock, and a way back to the incoming value.
-import { drawing, h, iconButton } from "./dom.js";
+import { drawing, h, iconButton } from "../dom.js";
 import { colorsIn } from "./phrases.js";
 import { isInList } from "./store.js";
 import { asText, titleOf } from "./values.js";

@@ -1,9 +1,10 @@
 // The tabs, and the form that each shows. Fields come from the schema; this only groups them.
-import { h, refill } from "./dom.js";
+import { h, refill } from "../dom.js";
 import { fieldRow } from "./fields.js";
 import { itemList } from "./items.js";
 import { presetBar } from "./presets.js";
 import { rawView } from "./raw.js";
+import { isInList } from "./store.js";
 import { isSection } from "./values.js";
 
 // Scene takes every key that no other tab does.
@@ -22,9 +23,9 @@ const tabOf = (key) => Object.keys(TABS).find((tab) => TABS[tab].includes(key)) 
 /**
  * @param {Store} store
  * @param {Schema} schema
- * @param {{ memory: Memory, onTyping: Parameters<typeof fieldRow>[3], report: RunReported }} parts
+ * @param {{ memory: Memory, notices: Notices }} parts
  */
-export function formView(store, schema, { memory, onTyping, report }) {
+export function formView(store, schema, { memory, notices }) {
   const names = Object.keys(TABS);
   const panel = h("div.panel", { role: "tabpanel" });
   const raw = rawView(store, memory);
@@ -38,10 +39,11 @@ export function formView(store, schema, { memory, onTyping, report }) {
       sync();
     },
     row(path, field) {
-      const row = fieldRow(store, path, field, onTyping);
+      const row = fieldRow(store, path, field, notices.onTyping);
       followers.push(row.sync);
       return row.element;
     },
+    onLeftOut: notices.onLeftOut,
     focusFirstField: () => panel.querySelector("textarea")?.focus(),
   };
   // An edit's instruction is what matters most in it, so it comes first.
@@ -66,10 +68,10 @@ export function formView(store, schema, { memory, onTyping, report }) {
     if (current !== "JSON")
       refill(
         panel,
-        WITH_PRESETS.includes(current) && presetBar(store, current, TABS[current], report),
+        WITH_PRESETS.includes(current) && presetBar(store, current, TABS[current], notices),
         keysOf(current).map(section),
       );
-    else if (!raw.isConnected) panel.replaceChildren(raw);
+    else if (!panel.contains(raw.element)) panel.replaceChildren(raw.element);
     panel.setAttribute("aria-label", current);
     for (const tab of tabs) {
       tab.setAttribute("aria-selected", String(tab.dataset.tab === current));
@@ -117,6 +119,12 @@ export function formView(store, schema, { memory, onTyping, report }) {
       );
   });
   render();
+  store.addEventListener("reveal", (event) => {
+    const path = /** @type {CustomEvent<Path>} */ (event).detail;
+    if (isInList(path)) store.select(String(path[0]), Number(path[1]));
+    else open(tabOf(path[0]));
+    [...panel.querySelectorAll("textarea")].find((each) => each.dataset.key === path.join("."))?.focus();
+  });
   const changes = () => allKeys().reduce((sum, key) => sum + store.changesIn(key), 0);
-  return { tabs: h("div.tabs", { role: "tablist" }, tabs), panel, changes };
+  return { tabs: h("div.tabs", { role: "tablist" }, tabs), panel, changes, settled: raw.settled };
 }

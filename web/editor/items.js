@@ -1,5 +1,5 @@
 // The cards for `objects` and `text_render`.
-import { button, h, iconButton } from "./dom.js";
+import { button, h, iconButton } from "../dom.js";
 import { colorsIn, nameOf } from "./phrases.js";
 import { isSection } from "./values.js";
 
@@ -14,7 +14,7 @@ const EMPTY = {
 };
 
 /** @param {Store} store */
-function tools(store, list, index) {
+function tools(store, list, index, form) {
   const entries = store.entries(list);
   const { value, item } = entries[index];
   const open = store.isSelected(list, index);
@@ -25,6 +25,10 @@ function tools(store, list, index) {
     });
   const move = (to) => () =>
     store.editList(list, (all) => all.splice(to, 0, ...all.splice(index, 1)), open ? to : null);
+  const leavingOut = (change, selected) => () => {
+    form.onLeftOut(list, store.get([list, index]));
+    store.editList(list, change, selected);
+  };
   return [
     tool("up", "Move up", move(index - 1), { disabled: index === 0 }),
     tool("down", "Move down", move(index + 1), { disabled: index === entries.length - 1 }),
@@ -32,10 +36,14 @@ function tools(store, list, index) {
     tool(
       item.muted ? "hidden" : "eye",
       "Mute",
-      () => store.editList(list, (all) => (all[index].item.muted = !item.muted), open ? index : null),
+      leavingOut((all) => (all[index].item.muted = !item.muted), open ? index : null),
       { "aria-pressed": String(item.muted) },
     ),
-    tool("remove", "Remove", () => store.editList(list, (all) => all.splice(index, 1))),
+    tool(
+      "remove",
+      "Remove",
+      leavingOut((all) => all.splice(index, 1), null),
+    ),
   ];
 }
 
@@ -62,7 +70,7 @@ function card(store, list, index, fields, form) {
   const element = h(
     "div.card",
     { "data-muted": item.muted },
-    h("div.head", {}, toggle, isNew && h("span.badge", {}, "added"), tools(store, list, index)),
+    h("div.head", {}, toggle, isNew && h("span.badge", {}, "added"), tools(store, list, index, form)),
   );
   form.follow(() => {
     const now = store.get(path);
@@ -99,7 +107,7 @@ function card(store, list, index, fields, form) {
  * @param {Store} store
  * @param {string} list
  * @param {Schema | undefined} fields
- * @param {{ follow(sync: () => void): void, row(path: Path, field?: Field): HTMLElement, focusFirstField(): void }} form
+ * @param {{ follow(sync: () => void): void, row(path: Path, field?: Field): HTMLElement, focusFirstField(): void, onLeftOut: Notices["onLeftOut"] }} form
  */
 export function itemList(store, list, fields, form) {
   const entries = store.entries(list);

@@ -1,19 +1,18 @@
-// What needs the user's attention: errors, conflicts with the incoming caption, and words left behind by an edit.
-import { button, debounced, h, iconButton, refill } from "./dom.js";
-import { nameOf } from "./phrases.js";
-import { changedWords, placesOf, replaceWord } from "./words.js";
-import { asText, same, titleOf } from "./values.js";
-
-const short = (text, length = 44) => (text.length > length ? `${text.slice(0, length).trim()}…` : text);
-const placeName = (path) =>
-  typeof path[1] === "number" ? `${path[0] === "objects" ? "Object" : "Text"} ${path[1] + 1}` : titleOf(path.at(-1));
+// What needs the user's attention: errors, questions, conflicts with the incoming caption, and hints.
+import { button, debounced, h, iconButton, refill } from "../dom.js";
+import { hints } from "./hints.js";
+import { nameOf, shortened } from "./phrases.js";
+import { asText, same } from "./values.js";
 
 /** @param {Conflict} conflict */
 function describeEdit({ before, after, item }) {
   if (after === null) return "removed";
-  const keys = Object.keys({ ...before, ...after }).filter((key) => !same(before[key], after[key]));
+  const keys = Object.keys({ ...before, ...after }).filter(
+    (key) => item.locks.includes(key) || !same(before[key], after[key]),
+  );
+  const name = (key) => (item.locks.includes(key) ? `locked ${key}` : key);
   return [
-    ...keys.map((key) => `${key}: ${short(asText(after[key])) || "(nothing)"}`),
+    ...keys.map((key) => `${name(key)}: ${shortened(asText(after[key])) || "(nothing)"}`),
     ...(item.muted ? ["muted"] : []),
   ].join("; ");
 }
@@ -21,13 +20,13 @@ function describeEdit({ before, after, item }) {
 /** @param {Store} store */
 export function noticesView(store) {
   const element = h("div.notices", { "aria-live": "polite" });
-  const edits = new Map(); // by field: its changed words
-  /** @type {string | null} */
-  let failure = null;
+  const leftBehind = hints(store, render);
+  /** @type {HTMLElement | null} the latest error, question or remark */
+  let message = null;
 
   function conflict(held, number) {
     const target = store.state.base?.[held.list]?.[held.candidate];
-    const name = (value, index) => `“${short(nameOf(value, held.list, index))}”`;
+    const name = (value, index) => `“${shortened(nameOf(value, held.list, index))}”`;
     return h(
       "div.notice.conflict",
       {},
@@ -39,85 +38,56 @@ export function noticesView(store) {
       ),
       target != null &&
         button(
-          `Apply to ${short(nameOf(target, held.list, held.candidate), 22)}`,
-          () => report(() => store.editOnServer({ resolve_conflict: number })),
+          `Apply to ${shortened(nameOf(target, held.list, held.candidate), 22)}`,
+          () => report(() => store.editOnServer("resolve", { conflict: number })),
           { title: nameOf(target, held.list, held.candidate) },
         ),
       button("Discard", () => store.edit((state) => state.conflicts.splice(number, 1))),
     );
   }
 
-  function hint(change, places) {
-    const replace = () =>
-      store.edit(() =>
-        placesOf(store, change.from).forEach((path) =>
-          store.put(path, replaceWord(store.get(path), change.from, change.to)),
-        ),
-      );
-    function dismiss() {
-      change.dismissed = true;
-      render();
-    }
-    return h(
-      "div.notice.hint",
-      {},
-      h(
-        "span.text",
-        {},
-        h("b", {}, `“${change.from}”`),
-        ` still stands in ${short([...new Set(places.map(placeName))].join(", "), 90)}.`,
-      ),
-      change.to &&
-        button(`Replace everywhere with “${short(change.to, 20)}”`, replace, { "data-key": `replace ${change.from}` }),
-      iconButton("close", "Dismiss", dismiss),
-    );
+  function render() {
+    refill(element, message, store.linked ? store.state.conflicts.map(conflict) : [], leftBehind.rows().slice(-2));
   }
 
-  function dismissFailure() {
-    failure = null;
+  function dismiss() {
+    message = null;
     render();
   }
 
-  function render() {
-    const hints = [...edits.values()].flatMap(({ path, changes }) =>
-      changes.flatMap((change) => {
-        const places = change.dismissed ? [] : placesOf(store, change.from);
-        const undone = places.some((place) => place.join() === path.join());
-        return places.length && !undone ? hint(change, places) : [];
-      }),
-    );
-    refill(
-      element,
-      failure &&
-        h(
-          "div.notice.bad",
-          { role: "alert" },
-          h("span.text", {}, failure),
-          iconButton("close", "Dismiss", dismissFailure),
-        ),
-      store.linked ? store.state.conflicts.map(conflict) : [],
-      hints.slice(-2),
-    );
+  /** @param {"status" | "alert" | "alertdialog"} role */
+  function say(text, role = "status", ...buttons) {
+    const close = iconButton("close", "Dismiss", dismiss);
+    message = h(role === "alert" ? "div.notice.bad" : "div.notice", { role }, h("span.text", {}, text), buttons, close);
+    render();
   }
 
   /** Run something that may fail, and show why if it does. */
   async function report(task) {
+    const earlier = message;
     try {
       await task();
-      failure = null;
+      if (message === earlier) dismiss();
     } catch (error) {
-      failure = error.message;
+      say(error.message, "alert");
     }
-    render();
   }
 
   const soon = debounced(render, 400);
   store.addEventListener("shape", render);
-  store.addEventListener("value", () => edits.size && soon());
-  function onTyping(path, before, after) {
-    edits.delete(path.join());
-    edits.set(path.join(), { path, changes: changedWords(path, before, after) });
-    soon();
-  }
-  return { element, report, onTyping };
+  store.addEventListener("value", () => leftBehind.any && soon());
+  return {
+    element,
+    report,
+    say,
+    /** For what no undo can take back. */
+    confirm: (question, answer, then) =>
+      say(
+        question,
+        "alertdialog",
+        button(answer, () => (dismiss(), then())),
+      ),
+    onTyping: (path, before, after) => (leftBehind.onTyping(path, before, after), soon()),
+    onLeftOut: leftBehind.onLeftOut,
+  };
 }

@@ -76,3 +76,29 @@ export function nameOf(value, list, index) {
   );
   return text.trim() || `${list === "objects" ? "Object" : "Text"} ${index + 1}`;
 }
+
+const LINK = "(?:in|on|at|with|without|that|which|who|whose|is|are|by|near|from|under|over|behind|beside|against|made)";
+const VERB = String.raw`(?:(?:\p{L}{3,}(?:ing|ed)|stands|sits|lies|rests) (?:${LINK}|an?|the|up|down|\p{L}+ly))`;
+const PHRASE_END = new RegExp(String.raw`[.;:(]|, (?:its?|his|her|their) | (?:${LINK}|${VERB})\b`, "iu");
+
+/**
+ * The noun phrase that a description starts with: "red teapot" of "A red teapot with a chipped lid".
+ * @param {string} description
+ */
+export const subjectOf = (description) =>
+  description
+    .replace(/^\s*(an?|the|one) /i, "")
+    .split(PHRASE_END)[0]
+    .replace(/[,\s]+$/, "");
+
+const words = new Intl.Segmenter(undefined, { granularity: "word" });
+
+/**
+ * Cut after a whole word, unless the first is too long.
+ * @param {string} text
+ */
+export function shortened(text, length = 44) {
+  if (text.length <= length) return text;
+  const cut = words.segment(text.slice(0, 2 * length)).containing(length)?.index || length;
+  return `${text.slice(0, cut).replace(/[,\s]+$/, "")}…`;
+}

@@ -1,6 +1,6 @@
 // Presets for light, camera and style. The user's own are kept in ComfyUI's user folder, for every workflow.
 import { api } from "../../../scripts/api.js";
-import { button, h, iconButton, refill } from "./dom.js";
+import { button, h, iconButton, refill } from "../dom.js";
 import { isSection } from "./values.js";
 
 const FILE = "fibo-presets.json";
@@ -53,9 +53,9 @@ let own = null;
  * @param {Store} store
  * @param {string} tab
  * @param {string[]} keys the caption's keys that this tab shows
- * @param {RunReported} report
+ * @param {Notices} notices
  */
-export function presetBar(store, tab, keys, report) {
+export function presetBar(store, tab, keys, { report, confirm }) {
   const bar = h("div.presets", { role: "group", "aria-label": `${tab} presets` });
 
   /** Locked fields stay, and so do those that the preset doesn't mention. */
@@ -86,7 +86,9 @@ export function presetBar(store, tab, keys, report) {
       if (event.key === "Escape") render();
       if (event.key !== "Enter" || !name) return;
       const values = Object.fromEntries(keys.map((key) => [key, structuredClone(store.get([key]))]));
-      rewrite((all) => [...without(name)(all), { tab, name, values }]);
+      const save = () => rewrite((all) => [...without(name)(all), { tab, name, values }]);
+      if (!own?.some((preset) => preset.tab === tab && preset.name === name)) save();
+      else confirm(`You already have a preset “${name}”.`, "Overwrite it", save);
     }
     bar.lastChild?.replaceWith(input);
     input.focus();
@@ -104,7 +106,9 @@ export function presetBar(store, tab, keys, report) {
           "span.own",
           {},
           chip(name, values),
-          iconButton("close", `Delete the preset ${name}`, () => rewrite(without(name))),
+          iconButton("close", `Delete the preset ${name}`, () =>
+            confirm(`Delete the preset “${name}” from every workflow?`, "Delete it", () => rewrite(without(name))),
+          ),
         ),
       ),
       button("Save…", askName, { title: "Save this tab as a preset of your own" }),

@@ -1,5 +1,5 @@
 // The JSON tab. Text that doesn't parse stays as it was typed, and the last good caption stays in force.
-import { button, h } from "./dom.js";
+import { button, h } from "../dom.js";
 import { toJson } from "./values.js";
 
 /**
@@ -10,21 +10,30 @@ export function rawView(store, memory) {
   const input = h("textarea.input.raw", { spellcheck: "false", "aria-label": "Caption as JSON", oninput: read });
   const message = h("span.text");
   const jump = button("Show me", showError);
-  const error = h("div.notice.bad", { role: "alert", hidden: true }, message, jump, button("Discard", discard));
+  const error = h(
+    "div.notice.bad",
+    { role: "alert", hidden: true },
+    message,
+    jump,
+    button("Discard", () => (discard(), input.focus())),
+  );
   const note = h("p.empty", { hidden: true }, "Muted objects are listed here, and left out of the caption.");
-  let reading = false;
+  /** @type {Promise<void> | null} */
+  let reading = null;
   /** @type {string | null} the caption that the text box holds, as the store would write it */
   let shown = null;
+  /** The box's last valid text. What is typed is a change to this, so other edits made since then stay. */
+  let was = "";
+  const current = () => toJson(store.state.caption, 2);
 
   /** One request at a time, always ending on the latest text. */
-  async function read() {
-    if (reading) return;
-    reading = true;
+  async function readAll() {
     for (let text; text !== input.value;) {
       text = input.value;
+      const inStep = shown === current();
       try {
-        await store.editOnServer({ text }, { burst: "raw" });
-        shown = toJson(store.state.caption, 2);
+        await store.editOnServer("retype", { text, was }, { burst: "raw" });
+        [was, shown] = [text, inStep ? current() : null];
         error.hidden = true;
       } catch (failure) {
         message.textContent = `${failure.message} The last valid caption is in use.`;
@@ -32,8 +41,12 @@ export function rawView(store, memory) {
         error.hidden = false;
       }
     }
-    reading = false;
-    memory.update({ draft: error.hidden ? null : input.value });
+    reading = null;
+    memory.update({ draft: error.hidden ? null : { text: input.value, was } });
+    sync();
+  }
+  function read() {
+    reading ??= readAll();
   }
 
   function showError() {
@@ -55,22 +68,25 @@ export function rawView(store, memory) {
     shown = null;
     memory.update({ draft: null });
     sync();
-    input.focus();
   }
 
   function sync() {
-    const text = toJson(store.state.caption, 2);
-    if (!reading && error.hidden && text !== shown) shown = input.value = text;
+    if (!reading && error.hidden && current() !== shown) {
+      const caret = input.selectionStart;
+      was = shown = input.value = current();
+      input.setSelectionRange(caret, caret);
+    }
     note.hidden = !Object.values(store.state.items)
       .flat()
       .some((item) => item.muted);
   }
 
   if (memory.draft) {
-    input.value = memory.draft;
+    ({ text: input.value, was } = memory.draft);
     read();
   }
   store.addEventListener("value", sync);
   sync();
-  return h("div.rawview", {}, error, input, note);
+  store.addEventListener("replace", discard);
+  return { element: h("div.rawview", {}, error, input, note), settled: () => reading };
 }

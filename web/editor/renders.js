@@ -1,22 +1,23 @@
 // Recent renders: go back to one's caption, or compare two.
 import { api } from "../../../scripts/api.js";
-import { button, h, iconButton, onEscape, refill } from "./dom.js";
-import { ask } from "./server.js";
-import { asText, isSection } from "./values.js";
+import { button, h, iconButton, onEscape, refill } from "../dom.js";
+import { ask } from "../server.js";
+import { asText, isSection, toJson } from "./values.js";
+import { kindOf } from "./verdicts.js";
 
-const MAX_RENDERS = 12;
 const urlOf = (render) => api.apiURL(`/view?${new URLSearchParams(render.image)}`);
 
 /**
  * A whole object or text is shown by its name.
  * @param {Change} change
  */
-function changeRow({ path, name, before, after, words }) {
-  const whole = isSection(before ?? after) && (before === null || after === null);
+function changeRow(change) {
+  const { path, name, before, after, words } = change;
+  const whole = isSection(before ?? after) && kindOf(change);
   const [old, now] = whole
     ? [0, 1].map((side) => words.map((run) => run[side]).join(" "))
     : [before, after].map(asText);
-  const title = whole ? `${path[0]}: ${after === null ? "removed" : "added"}` : name;
+  const title = whole ? `${path[0]}: ${whole}` : name;
   return h("li", {}, h("code", {}, title), old && h("del", {}, old), now && h("ins", {}, now));
 }
 
@@ -68,9 +69,9 @@ async function comparison(older, newer, close) {
 /**
  * `overlay` is where a comparison opens.
  * @param {Store} store
- * @param {{ memory: Memory, stage: { show(url?: string): void }, overlay: HTMLElement, report: RunReported }} parts
+ * @param {{ memory: Memory, stage: { show(url?: string): void }, overlay: HTMLElement, report: RunReported, replace(text: string): Promise<void> }} parts
  */
-export function rendersView(store, { memory, stage, overlay, report }) {
+export function rendersView(store, { memory, stage, overlay, report, replace }) {
   const strip = h("div.strip", { role: "group", "aria-label": "Recent renders" });
   const advice = h("span.phrase");
   const compare = button("Compare", () => {
@@ -81,15 +82,16 @@ export function rendersView(store, { memory, stage, overlay, report }) {
   let picked = null;
   /** @type {Render | null} the one behind the stage, if it isn't the newest */
   let shown = null;
+  /** @type {Render[] | undefined} */
+  let listed;
   const all = () => memory.renders ?? [];
 
   async function goBack(entry) {
     shown = entry;
     render();
     // The saved state also has that moment's locks and muted objects, but it only holds over the same incoming caption.
-    if (entry.state && entry.incoming === (store.linked ? store.incoming : null))
-      await store.editOnServer({}, {}, () => entry.state);
-    else await store.editOnServer({ text: entry.caption });
+    if (!entry.state || entry.incoming !== store.incoming) return replace(entry.caption);
+    await replace(toJson((await ask("state", { state: entry.state, incoming: entry.incoming })).state));
   }
 
   async function pick(entry) {
@@ -137,11 +139,9 @@ export function rendersView(store, { memory, stage, overlay, report }) {
     stage.show(behind && urlOf(behind));
   }
 
-  function add(entries) {
-    const fresh = entries.filter((entry) => !all().some((each) => urlOf(each) === urlOf(entry)));
-    memory.update({ renders: [...fresh.reverse(), ...all()].slice(0, MAX_RENDERS) });
-    if (!fresh.length) return;
-    shown = null;
+  function redraw() {
+    if (listed === memory.renders) return;
+    [listed, shown] = [memory.renders, null];
     render();
   }
 
@@ -153,6 +153,6 @@ export function rendersView(store, { memory, stage, overlay, report }) {
       h("div.label", {}, h("span.name", {}, "Recent renders"), advice, h("span.gap"), compare),
       strip,
     ),
-    add,
+    redraw,
   };
 }

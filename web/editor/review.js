@@ -1,8 +1,8 @@
 // The changes of a Refine that feeds the editor, each to accept or reject.
-import { button, h, iconButton, onEscape, refill } from "./dom.js";
+import { button, h, iconButton, onEscape, refill } from "../dom.js";
 import { isInList } from "./store.js";
 import { titleOf } from "./values.js";
-import { control } from "./verdicts.js";
+import { control, kindOf } from "./verdicts.js";
 
 const CONTEXT = 3; // words kept on each side of those that changed
 
@@ -29,10 +29,10 @@ function nameOf({ path }) {
 
 /**
  * @param {Store} store
- * @param {{ memory: Memory, overlay: HTMLElement }} parts
+ * @param {{ review: Sources["review"], overlay: HTMLElement }} parts
  */
-export function reviewView(store, { memory, overlay }) {
-  const changes = () => (store.tracking && memory.review?.caption === store.incoming ? memory.review.changes : []);
+export function reviewView(store, { review, overlay }) {
+  const changes = () => (store.tracking && review()?.changes) || [];
   const [list, text] = [h("ul"), h("span.text")];
   const decide = (chosen, accept) =>
     store.edit(() => {
@@ -53,7 +53,13 @@ export function reviewView(store, { memory, overlay }) {
     return h(
       "li.verdict",
       { "aria-label": nameOf(change), "data-rejected": verdict === false },
-      h("div.text", {}, h("b", {}, nameOf(change)), h("p", {}, marked(change.words))),
+      h(
+        "div.text",
+        {},
+        h("b", {}, nameOf(change)),
+        kindOf(change) && h("span.badge", {}, kindOf(change)),
+        h("p", {}, marked(change.words)),
+      ),
       choice("Accept", true),
       choice("Reject", false),
     );
@@ -98,5 +104,5 @@ export function reviewView(store, { memory, overlay }) {
     if (panel.isConnected) refill(list, changes().map(row));
   }
   store.addEventListener("value", render);
-  return element;
+  return { element, render };
 }

@@ -1,6 +1,7 @@
 // The frame, with a marker for each object and text. A phrase is written only when a gesture changes its meaning.
-import { drag, h, refill } from "./dom.js";
-import { SPANS, colorsIn, nameOf, readPlace, readSize, writePlace } from "./phrases.js";
+import { debounced, drag, h, refill } from "../dom.js";
+import { placeLabels } from "./labels.js";
+import { SPANS, colorsIn, nameOf, readPlace, readSize, shortened, subjectOf, writePlace } from "./phrases.js";
 import { LISTS } from "./store.js";
 import { isSection } from "./values.js";
 
@@ -28,13 +29,11 @@ function marker(store, stage, list, index, sizes) {
     [list, index, "location"],
     [list, index, SIZE_KEYS[list]],
   ];
-  const [label, legend] = [h("span.tag"), h("span.legend")];
+  const label = h("span.tag");
   const handle = h("span.handle", { title: "Drag to resize", onpointerdown: resize });
   const element = h(
     "div.marker",
     { role: "button", tabindex: 0, "data-list": list, "data-key": `${list} ${index}`, onpointerdown: move, onkeydown },
-    label,
-    legend,
     handle,
   );
   let centre;
@@ -101,6 +100,7 @@ function marker(store, stage, list, index, sizes) {
 
   function place({ x, y }) {
     Object.assign(element.style, { left: `${100 * x}%`, top: `${100 * y}%` });
+    stage.dispatchEvent(new Event("placed"));
   }
 
   /** `crowd` counts the markers in each cell so far, so that they fan out. */
@@ -115,16 +115,16 @@ function marker(store, stage, list, index, sizes) {
     element.style.setProperty("--span", String(SPANS[size]));
     element.style.setProperty("--tint", colorsIn(value.shape_and_color ?? value.color)[0] ?? "");
     element.style.zIndex = String(SPANS.length - size);
-    label.textContent = list === "objects" ? String(index + 1) : name;
-    legend.textContent = list === "objects" ? name.slice(0, 60) : "";
-    element.title = `${name.slice(0, 120)}\nDrag or use the arrow keys to move it; + and − resize it.`;
-    element.setAttribute("aria-label", `${name.slice(0, 60)}, ${value.location ?? "no location"}`);
+    label.textContent =
+      list === "objects" ? `${index + 1} ${shortened(subjectOf(name), 22)}` : `“${shortened(name, 22)}”`;
+    element.title = `${shortened(name, 120)}\nDrag or use the arrow keys to move it; + and − resize it.`;
+    element.setAttribute("aria-label", `${shortened(name, 60)}, ${value.location ?? "no location"}`);
     element.setAttribute("aria-pressed", String(store.isSelected(list, index)));
     element.toggleAttribute("data-vague", !cell.known);
     element.toggleAttribute("data-locked", store.isLocked(placePath));
     handle.hidden = store.isLocked(sizePath);
   }
-  return { element, sync };
+  return { element, label, sync };
 }
 
 /**
@@ -139,8 +139,8 @@ export function stageView(store, schema) {
     onerror: () => (backdrop.hidden = true),
     onload: () => setAspect(backdrop.naturalWidth / backdrop.naturalHeight),
   });
-  const layer = h("div.markers");
-  const stage = h("div.stage", { role: "group", "aria-label": "Stage" }, backdrop, layer);
+  const [layer, labels] = [h("div.markers"), h("div.tags", { "aria-hidden": "true" })];
+  const stage = h("div.stage", { role: "group", "aria-label": "Stage" }, backdrop, layer, labels);
   const setAspect = (ratio) => stage.style.setProperty("--aspect", String(preferred() ?? ratio ?? 1));
   /** @type {ReturnType<typeof marker>[]} */
   let markers = [];
@@ -165,7 +165,11 @@ export function stageView(store, schema) {
       layer,
       markers.map((each) => each.element),
     );
+    labels.replaceChildren(...markers.map((each) => each.label));
   });
+  const arrange = debounced(() => placeLabels(stage, markers), 0);
+  stage.addEventListener("placed", arrange);
+  new ResizeObserver(arrange).observe(stage);
   for (const type of ["value", "select"]) store.addEventListener(type, sync);
 
   return {

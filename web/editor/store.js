@@ -23,7 +23,25 @@ const setOwn = (holder, key, value) =>
 export const added = () => ({ origin: null, muted: false, locks: [] });
 
 /** @returns {State} */
-const blank = () => ({ fibo_editor: 1, caption: {}, base: null, items: {}, locks: [], conflicts: [] });
+const blank = () => ({ fibo_editor: 2, caption: {}, base: null, items: {}, locks: [], conflicts: [], rejected: [] });
+
+/**
+ * The same caption and marks over another base, whose items `origin` finds.
+ * @param {State} state
+ * @param {Caption | null} base
+ * @param {(item: Item, index: number) => number | null} origin
+ * @returns {State}
+ */
+function over(state, base, origin = () => null) {
+  const marks = (list) =>
+    state.caption[list].map((_, index) => {
+      const item = { ...added(), ...state.items[list]?.[index], restored: null };
+      return { ...item, origin: origin(item, index) };
+    });
+  const lists = LISTS.filter((list) => Array.isArray(state.caption[list]));
+  const items = Object.fromEntries(lists.map((list) => [list, marks(list)]));
+  return { ...state, base: structuredClone(base), items, conflicts: [], rejected: [] };
+}
 
 /** @param {Path} path */
 export const isInList = (path) => LISTS.includes(String(path[0])) && typeof path[1] === "number";
@@ -43,6 +61,8 @@ export class Store extends EventTarget {
   /** @type {string | null} */
   burst = null;
   editedAt = 0;
+  /** @type {Promise<unknown>} ends when the server has answered every edit so far */
+  asking = Promise.resolve();
 
   /**
    * @param {(state: string) => void} save is called after each edit
@@ -64,32 +84,80 @@ export class Store extends EventTarget {
     return toJson(this.state);
   }
 
+  /** The state, were the link pulled out now. */
+  get detachedText() {
+    return toJson(over(this.state, null));
+  }
+
   get tracking() {
     return this.linked && this.state.base !== null;
   }
 
   /**
-   * The state that `read` gives, over the incoming caption; `more` asks the server for a change to it.
-   * @returns {Promise<State>}
+   * What a route makes of the state. If an edit overtakes the answer, the route is asked again.
+   * @returns {Promise<{ state: State, kept?: string[] }>}
    */
-  async computed(more = {}, read = () => this.text) {
+  async computed(route, more = {}) {
     for (;;) {
       const version = this.version;
-      const state = await this.ask("state", { state: read(), incoming: this.linked ? this.incoming : null, ...more });
-      if (version === this.version) return state;
+      const answer = await this.ask(route, {
+        state: route === "state" ? this.text : toJson(this.editable),
+        incoming: this.incoming,
+        ...more,
+      });
+      if (version === this.version) return answer;
     }
+  }
+
+  /** @param {string} text */
+  remember(text) {
+    this.past = [...this.past.slice(-UNDO_STEPS), text];
   }
 
   /**
    * Show a state without saving it: that would make ComfyUI run the graph again for the same caption.
-   * @param {() => string} [read]
+   * @param {State} state
    */
-  async show(read) {
-    const state = await this.computed({}, read);
+  show(state) {
     const unchanged = toJson(state) === this.text;
     this.state = state;
     this.version++;
     this.announce(unchanged ? "value" : "shape");
+  }
+
+  /**
+   * After the saved state or the link has changed outside the editor. What was shown is an undo away.
+   * @param {string} [saved]
+   */
+  async load(saved) {
+    const { state } = await this.computed("state", { incoming: null, ...(saved !== undefined && { state: saved }) });
+    if (this.version && !same(state.caption, this.state.caption)) this.remember(this.text);
+    this.incoming = null;
+    this.show(this.linked ? state : over(state, null));
+  }
+
+  /**
+   * An incoming caption replaces the editor's own, which is then an undo away.
+   * @param {string | null} incoming
+   */
+  async receive(incoming) {
+    const { state } = await this.computed("state", { incoming });
+    const own = this.state.base === null && this.state.caption;
+    if (own && !same(own, null) && !same(own, state.caption)) this.remember(this.text);
+    this.incoming = incoming;
+    this.show(state);
+  }
+
+  /** Between a link and its first run, an edit must stand out from the caption that the incoming one will replace. */
+  get editable() {
+    if (!this.linked || this.state.base !== null) return this.state;
+    const state = over(this.state, this.state.caption);
+    for (const [list, items] of Object.entries(state.items)) {
+      const heard = items.filter((item) => !item.muted);
+      for (const [origin, item] of heard.entries()) item.origin = origin;
+      if (state.base) state.base[list] = state.base[list].filter((_, index) => !items[index].muted);
+    }
+    return state;
   }
 
   /**
@@ -99,10 +167,11 @@ export class Store extends EventTarget {
    */
   edit(change, { kind = "shape", burst = null } = {}) {
     const before = this.text;
+    this.state = this.editable;
+    const unchanged = this.text;
     change(this.state);
-    if (this.text === before) return;
-    if (!burst || burst !== this.burst || Date.now() - this.editedAt > PAUSE)
-      this.past = [...this.past.slice(-UNDO_STEPS), before];
+    if (this.text === unchanged) return void (this.state = before === unchanged ? this.state : parseJson(before));
+    if (!burst || burst !== this.burst || Date.now() - this.editedAt > PAUSE) this.remember(before);
     Object.assign(this, { burst, editedAt: Date.now(), future: [] });
     this.commit(kind);
   }
@@ -114,22 +183,29 @@ export class Store extends EventTarget {
   }
 
   /**
+   * Gives the paths where a lock kept the edit out.
+   * @param {string} route
    * @param {object} more
    * @param {{ burst?: string }} [options]
-   * @param {() => string} [read]
    */
-  async editOnServer(more, options, read) {
-    const state = await this.computed(more, read);
-    this.edit(() => (this.state = state), options);
+  editOnServer(route, more, options) {
+    const edited = this.computed(route, more).then(({ state, kept = [] }) => {
+      this.edit(() => (this.state = state), options);
+      return kept;
+    });
+    this.asking = Promise.allSettled([this.asking, edited]);
+    return edited;
   }
 
   travel(from, to) {
     if (!from.length) return;
     to.push(this.text);
-    this.state = parseJson(from.pop());
+    const state = parseJson(from.pop());
+    // A step from before the link, or from under one that is gone, still shows what it showed then.
+    const base = this.linked ? this.state.base : null;
+    this.state = toJson(state.base) === toJson(base) ? state : over(state, base);
     this.burst = null;
     this.commit("shape");
-    if (this.linked) this.show();
   }
 
   undo = () => this.travel(this.past, this.future);

@@ -1,4 +1,5 @@
-// Accepting and rejecting one change of a Refine. A rejection is an ordinary edit, so a verdict is read from the caption.
+// Accepting and rejecting one change of a Refine. A verdict is read from the caption.
+// A rejection is an edit with a mark, by which the server ends it with its Refine (fibo_model/caption/rejections.py).
 import { added, isInList } from "./store.js";
 import { same } from "./values.js";
 
@@ -12,9 +13,21 @@ import { same } from "./values.js";
 /**
  * @param {Store} store
  * @param {Change} change
+ * @param {boolean} accept
+ */
+function mark({ state }, { path, before }, accept) {
+  state.rejected = state.rejected.filter((each) => !same(each.path, path));
+  if (!accept) state.rejected.push({ path, before });
+}
+
+/**
+ * @param {Store} store
+ * @param {Change} change
  * @returns {Control}
  */
-function fieldControl(store, { path, before, after }) {
+function fieldControl(store, change) {
+  const { before, after } = change;
+  let { path } = change;
   let gone = false;
   if (isInList(path)) {
     const [list, origin, ...rest] = path;
@@ -27,7 +40,10 @@ function fieldControl(store, { path, before, after }) {
   return {
     verdict: decided ? same(now, after) : null,
     fixed: gone || store.isLocked(path),
-    set: (accept) => store.put(path, structuredClone(accept ? after : before) ?? undefined),
+    set(accept) {
+      store.put(path, structuredClone(accept ? after : before) ?? undefined);
+      mark(store, change, accept);
+    },
   };
 }
 
@@ -37,11 +53,12 @@ function fieldControl(store, { path, before, after }) {
  * @param {Change} change
  * @returns {Control}
  */
-function itemControl(store, { path, before, after }) {
+function itemControl(store, change) {
+  const { path, before, after } = change;
   const [list, origin] = [String(path[0]), Number(path[1])];
   const wasAdded = after !== null;
-  // A removed item that the user took back counts as one of their own, since the incoming caption lacks it.
-  const isIt = ({ value, item }) => (wasAdded ? item.origin === origin : item.origin === null && same(value, before));
+  const isIt = ({ value, item }) =>
+    wasAdded ? item.origin === origin : item.origin === null && same(item.restored ?? value, before);
 
   function set(accept) {
     const entries = store.entries(list);
@@ -51,10 +68,11 @@ function itemControl(store, { path, before, after }) {
     if (present) entries.splice(index, 1);
     else {
       const next = entries.findIndex(({ item }) => item.origin !== null && item.origin >= origin);
-      const item = { ...added(), origin: wasAdded ? origin : null };
+      const item = { ...added(), ...(wasAdded ? { origin } : { restored: before }) };
       entries.splice(next < 0 ? entries.length : next, 0, { value: structuredClone(after ?? before), item });
     }
     store.putEntries(list, entries);
+    if (wasAdded) mark(store, change, accept);
   }
   return { verdict: store.entries(list).some(isIt) === wasAdded, fixed: false, set };
 }
@@ -63,8 +81,8 @@ function itemControl(store, { path, before, after }) {
  * @param {Store} store
  * @param {Change} change
  */
-export function control(store, change) {
-  const wholeItem =
-    isInList(change.path) && change.path.length === 2 && (change.before === null || change.after === null);
-  return (wholeItem ? itemControl : fieldControl)(store, change);
-}
+export const control = (store, change) =>
+  (isInList(change.path) && change.path.length === 2 && kindOf(change) ? itemControl : fieldControl)(store, change);
+
+/** @param {Change} change */
+export const kindOf = ({ before, after }) => (before === null ? "added" : after === null ? "removed" : null);

@@ -1,71 +1,62 @@
-// The whole editor: its parts laid out, the toolbar, importing, and the large view.
+// The whole editor: its parts laid out, the toolbar, and the large view.
 import { dialView } from "./dial.js";
-import { button, debounced, h, iconButton } from "./dom.js";
+import { button, debounced, h, iconButton } from "../dom.js";
 import { formView } from "./form.js";
 import { noticesView } from "./notices.js";
 import { rendersView } from "./renders.js";
 import { reviewView } from "./review.js";
-import { ask } from "./server.js";
+import { ask } from "../server.js";
 import { stageView } from "./stage.js";
-
-const isTextBox = (element) => element.matches("textarea, input:not([type=range])");
+import { transferView } from "./transfer.js";
+import { toJson } from "./values.js";
 
 /**
  * @param {Store} store
  * @param {Graph} graph
  */
 function tokenCount(store, graph) {
-  const element = h("span.tokens");
+  const element = h("span.tokens", { title: "As the text encoder will count them" });
+  let asked = "";
   async function count() {
+    const question = { state: store.text, encoder: graph.encoder() };
+    if (asked === (asked = JSON.stringify(question))) return;
     const version = store.version;
-    const { tokens, limit } = await ask("tokens", { state: store.text, encoder: graph.encoder() }).catch(() => ({}));
-    if (version !== store.version) return;
-    element.textContent =
-      tokens == null ? "No token count" : `${tokens.toLocaleString("en")} / ${limit.toLocaleString("en")} tokens`;
-    element.title =
-      tokens == null ? "Counting needs a tokenizer: add a FIBO loader." : "As the text encoder will count them";
+    // Without a FIBO loader, the caption goes to an encoder whose tokens and limit we don't know.
+    const { tokens, limit } = question.encoder ? await ask("tokens", question).catch(() => ((asked = ""), {})) : {};
+    if (version !== store.version) return void (asked = "");
+    element.textContent = tokens == null ? "" : `${tokens.toLocaleString("en")} / ${limit.toLocaleString("en")} tokens`;
     element.classList.toggle("fe-over", tokens > limit);
   }
-  store.addEventListener("value", debounced(count, 250));
-  return element;
+  const redraw = debounced(count, 250);
+  store.addEventListener("value", redraw);
+  return { element, redraw };
 }
+
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 /**
  * The editor's link to the node before it.
  * @param {Store} store
  * @param {Graph} graph
  * @param {{ changes(): number }} form
+ * @param {() => unknown} revertAll
  */
-function upstreamBar(store, graph, form) {
-  const text = h("span.phrase");
-  const revert = button("Revert all", () =>
-    store.edit((state) => {
-      Object.assign(state, { caption: structuredClone(state.base), conflicts: [] });
-      state.items = Object.fromEntries(
-        Object.entries(state.items).map(([list]) => [
-          list,
-          (state.base?.[list] ?? []).map((_, origin) => ({ origin, muted: false, locks: [] })),
-        ]),
-      );
-    }),
-  );
-  const detach = button(
-    "Detach",
-    () => {
-      store.edit((state) => Object.assign(state, { base: null, conflicts: [] }));
-      graph.disconnect();
-    },
-    { title: "Keep this caption as the editor's own, and cut the link" },
-  );
-  const element = h("span.upstream", { hidden: true }, text, revert, detach);
+function upstreamBar(store, graph, form, revertAll) {
+  const text = h("span.text");
+  const revert = button("Revert all", revertAll);
+  const detach = button("Detach", graph.disconnect, {
+    title: "Keep this caption as the editor's own, and cut the link",
+  });
+  const element = h("div.notice.upstream", { hidden: true }, text, revert, detach);
   store.addEventListener("value", () => {
-    const count = form.changes();
+    const [changes, conflicts] = [form.changes(), store.state.conflicts.length];
+    const parts = [changes && counted(changes, "change"), conflicts && counted(conflicts, "waiting conflict")];
     element.hidden = !store.linked;
-    text.textContent = !store.tracking
-      ? "Run once to load the incoming caption"
-      : `${count || "No"} ${count === 1 ? "change" : "changes"} to the incoming caption`;
-    revert.hidden = !count;
-    detach.hidden = !store.tracking;
+    text.textContent =
+      store.incoming === null
+        ? "Run to load the incoming caption"
+        : `Incoming caption: ${parts.filter(Boolean).join(", ") || "no changes"}`;
+    revert.hidden = store.incoming === null || !(changes + conflicts);
   });
   return element;
 }
@@ -73,24 +64,18 @@ function upstreamBar(store, graph, form) {
 /**
  * @param {Store} store
  * @param {Schema} schema
- * @param {Memory} memory
+ * @param {Sources} sources
  * @param {Graph} graph
  */
-export function editorView(store, schema, memory, graph) {
+export function editorView(store, schema, { memory, review }, graph) {
   const notices = noticesView(store);
   const { report } = notices;
-  const form = formView(store, schema, { memory, onTyping: notices.onTyping, report });
-  const [stage, overlay] = [stageView(store, schema), h("div.overlay")];
-  const renders = rendersView(store, { memory, stage, overlay, report });
+  const [form, transfer] = [formView(store, schema, { memory, notices }), transferView(store, notices)];
+  const [stage, overlay, tokens] = [stageView(store, schema), h("div.overlay"), tokenCount(store, graph)];
+  const renders = rendersView(store, { memory, stage, overlay, report, replace: transfer.replace });
+  const reviewing = reviewView(store, { review, overlay });
+  const revertAll = () => report(() => transfer.replace(toJson(store.state.base)));
 
-  const bring = (source) =>
-    report(async () => store.editOnServer({ text: source instanceof Blob ? await ask("file", source) : source }));
-  const chooser = h("input", {
-    type: "file",
-    accept: ".json,.txt,.png",
-    hidden: true,
-    onchange: () => bring(chooser.files?.[0]).then(() => (chooser.value = "")),
-  });
   const [undo, redo] = [iconButton("undo", "Undo", store.undo), iconButton("redo", "Redo", store.redo)];
   store.addEventListener("value", () => ([undo.disabled, redo.disabled] = [!store.past.length, !store.future.length]));
 
@@ -122,20 +107,10 @@ export function editorView(store, schema, memory, graph) {
       h("div.right", {}, form.tabs, form.panel),
       overlay,
     ),
-    reviewView(store, { memory, overlay }),
+    reviewing.element,
     notices.element,
-    h(
-      "div.toolbar",
-      {},
-      undo,
-      redo,
-      iconButton("open", "Import a JSON file or a FIBO PNG; or paste or drop it", () => chooser.click()),
-      chooser,
-      upstreamBar(store, graph, form),
-      h("span.gap"),
-      tokenCount(store, graph),
-      large,
-    ),
+    upstreamBar(store, graph, form, revertAll),
+    h("div.toolbar", {}, undo, redo, transfer.element, h("span.gap"), tokens.element, large),
   );
 
   // What happens in the editor stays there, or ComfyUI would delete, move or replace the node. Run and Save get through.
@@ -150,23 +125,21 @@ export function editorView(store, schema, memory, graph) {
       (key === "y" || event.shiftKey ? store.redo : store.undo)();
     },
     pointerdown: (event) => event.button !== 1 && event.stopPropagation(),
-    pointerenter: () => stage.fit(graph.aspect),
     copy: (event) => event.stopPropagation(),
     dragover: (event) =>
       event.dataTransfer.types.includes("Files") && (event.preventDefault(), event.stopPropagation()),
-    drop: (event) => take(event, event.dataTransfer),
-    paste: (event) => take(event, event.clipboardData),
+    drop: transfer.take,
+    paste: transfer.take,
   };
-  function take(event, { files }) {
-    event.stopPropagation();
-    const source =
-      files[0] ?? (!isTextBox(event.target) && (event.clipboardData ?? event.dataTransfer).getData("text"));
-    if (!source) return;
-    event.preventDefault();
-    bring(source);
-  }
   for (const [type, listener] of Object.entries(listeners)) root.addEventListener(type, listener);
-  store.addEventListener("shape", () => stage.fit(graph.aspect));
   store.announce();
-  return { root, report, addRenders: renders.add };
+  return {
+    root,
+    /** After the graph or the memory may have changed. */
+    redraw() {
+      stage.fit(graph.aspect);
+      for (const part of [renders.redraw, reviewing.render, tokens.redraw]) part();
+    },
+    settled: () => Promise.all([form.settled(), store.asking]),
+  };
 }

@@ -17,7 +17,11 @@ const NOT_NAMES = new Set([
 
 const wordsOf = (text) =>
   [...new Set(text.toLowerCase().match(/\p{L}{3,}/gu) ?? [])].filter((word) => !COMMON.has(word));
-const pattern = (word) => new RegExp(`(?<!\\p{L})(an? )?(${word})(e?s)?(?!\\p{L})`, "giu");
+const pluralOf = (word) =>
+  /(s|x|z|ch|sh|[am]ato)$/.test(word) ? `${word}es` : /[^aeiou]y$/.test(word) ? `${word.slice(0, -1)}ies` : `${word}s`;
+const escaped = (text) => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
+const pattern = (word) =>
+  new RegExp(`(?<!\\p{L})(an? )?(?:(${escaped(word)})|(${escaped(pluralOf(word))}))(?!\\p{L})`, "giu");
 
 /**
  * The words that an edit of one field replaced. `to` is null where it isn't clear what took a word's place.
@@ -35,13 +39,14 @@ export function changedWords(path, before, after) {
 }
 
 /**
- * Paths of the texts that hold the word. Locked fields and lettering to draw are never touched, so they don't count.
+ * Paths of the texts that hold the word. Locked fields, muted items and lettering to draw don't count.
  * @param {Store} store
  * @param {string} word
  */
 export const placesOf = (store, word) =>
   [...store.texts()]
-    .filter(([path, text]) => path.at(-1) !== "text" && !store.isLocked(path) && pattern(word).test(text))
+    .filter(([path]) => path.at(-1) !== "text" && !store.isLocked(path) && !store.itemOf(path)?.muted)
+    .filter(([, text]) => pattern(word).test(text))
     .map(([path]) => path);
 
 /**
@@ -53,7 +58,7 @@ export const placesOf = (store, word) =>
 export function replaceWord(text, from, to) {
   const like = (model, word) => (model[0] === model[0].toLowerCase() ? word : word[0].toUpperCase() + word.slice(1));
   return text.replace(pattern(from), (_, article, word, plural) => {
-    const ending = plural ? (/(s|x|ch|sh)$/.test(to) ? "es" : "s") : "";
-    return (article ? like(article, /^[aeiou]/.test(to) ? "an " : "a ") : "") + like(word, to) + ending;
+    const lead = article ? like(article, /^[aeiou]/.test(to) ? "an " : "a ") : "";
+    return lead + (plural ? like(plural, pluralOf(to)) : like(word, to));
   });
 }

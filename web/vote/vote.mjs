@@ -78,7 +78,8 @@ function cast(choice) {
 }
 
 for (const button of document.querySelectorAll("button"))
-  button.addEventListener("click", () => cast(button.value || null));
+  // The second click of a double click would land on the next pair.
+  button.addEventListener("click", ({ detail }) => detail < 2 && cast(button.value || null));
 addEventListener("keydown", (event) => {
   if (!Object.hasOwn(KEYS, event.key) || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
