@@ -27,7 +27,7 @@ def options(description, sizes, cpu_dtype=torch.bfloat16, **more):
     parser.add_argument("--repeats", type=int, default=4 if ON_GPU else 2, help="the fastest counts")
     for name, default in more.items():
         kind = {"nargs": "+", "choices": default} if isinstance(default, list) else {"type": int}
-        parser.add_argument(f"--{name}", default=default, **kind)
+        parser.add_argument(f"--{name.replace('_', '-')}", default=default, **kind)
     args = parser.parse_args()
     hardware = torch.cuda.get_device_name() if ON_GPU else f"{platform.machine()}, {torch.get_num_threads()} threads"
     print(f"{hardware}; torch {torch.__version__}; {vars(args)}", flush=True)

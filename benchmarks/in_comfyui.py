@@ -25,6 +25,7 @@ from support.inside import encode, enter, ksampler
 from support.tiny import psnr
 from support.writers import EXAMPLE
 
+FLAGS = ["--bf16-unet", "--bf16-text-enc"]
 SCENES = scenes(100, "table")
 FAST_SCENES = SCENES[:20]  # each takes 50 steps
 
@@ -36,7 +37,7 @@ def native(name):
 
 @cache
 def importer():
-    found = enter("--bf16-unet", "--bf16-text-enc")
+    found = enter(*FLAGS)
     import comfy.utils
 
     comfy.utils.PROGRESS_BAR_ENABLED = False
@@ -75,18 +76,23 @@ def demo_parts():
     )
 
 
+def with_the_templates_nodes(model):
+    from comfy_extras.nodes_custom_sampler import CFGOverride
+    from comfy_extras.nodes_easycache import EasyCacheNode
+
+    subgraphs = template("fibo_text_to_image_fast")["definitions"]["subgraphs"]
+    values = {node["type"]: node.get("widgets_values") for each in subgraphs for node in each["nodes"]}
+    return EasyCacheNode.execute(CFGOverride.execute(model, *values["CFGOverride"])[0], *values["EasyCache"])[0]
+
+
 def fast_template():
     """With the template's own settings: the passes a run makes for the negative and the caption, and its images."""
     (model, clip), passes = demo_parts(), [0, 0]
-    from comfy_extras.nodes_custom_sampler import CFGOverride
-    from comfy_extras.nodes_easycache import EasyCacheNode
 
     def count(_block, arguments):
         passes[arguments[0].shape[1] > 1] += 1 / len(FAST_SCENES)
 
-    subgraphs = template("fibo_text_to_image_fast")["definitions"]["subgraphs"]
-    values = {node["type"]: node.get("widgets_values") for each in subgraphs for node in each["nodes"]}
-    fast = EasyCacheNode.execute(CFGOverride.execute(model, *values["CFGOverride"])[0], *values["EasyCache"])[0]
+    fast = with_the_templates_nodes(model)
     expected = demo_images(model, clip, 50, 5.0, FAST_SCENES)
     model.model.diffusion_model.blocks[0].register_forward_pre_hook(count)
     return passes, nearness(demo_images(fast, clip, 50, 5.0, FAST_SCENES), expected)

@@ -2,7 +2,20 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from . import caption_files, captions, conditioning, datasets, editor, evaluation, expanders, loaders, sweeps, training
+from . import (
+    caption_files,
+    captions,
+    conditioning,
+    datasets,
+    editor,
+    evaluation,
+    expanders,
+    loaders,
+    redraw,
+    sweeps,
+    training,
+    windows,
+)
 from .folders import register_folders
 from .native.internals import check_features
 from .routes import register_routes
@@ -18,6 +31,8 @@ class FiboExtension(ComfyExtension):
         groups = (
             loaders,
             conditioning,
+            redraw,
+            windows,
             expanders,
             editor,
             captions,

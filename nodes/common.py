@@ -1,8 +1,6 @@
 """What the nodes share."""
 
-from base64 import b64encode
 from collections.abc import Sequence
-from io import BytesIO
 from typing import Any
 
 import torch
@@ -10,6 +8,7 @@ from comfy_api.latest import io, ui
 from PIL.Image import Image
 from server import PromptServer
 
+from ..fibo_model.files.images import jpeg_url
 from ..fibo_model.files.pixels import to_image, to_tensor
 from .folders import NONE, helper_models
 
@@ -38,12 +37,9 @@ def helper_input(name: str, tooltip: str, usual: str = NONE, **more: Any) -> io.
 
 def show_status(node_id: str, text: str, picture: Image | None = None, lasting: bool = False) -> None:
     """On the node, while it runs. A `lasting` text stays when the run is cancelled. web/results routes it."""
-    server, jpeg = PromptServer.instance, BytesIO()
+    server = PromptServer.instance
     message = {"prompt_id": server.last_prompt_id, "node": node_id, "text": text, "lasting": lasting}
-    if picture:
-        picture.save(jpeg, "JPEG", quality=88)
-        message["picture"] = f"data:image/jpeg;base64,{b64encode(jpeg.getvalue()).decode()}"
-    server.send_sync("fibo.status", message, server.client_id)
+    server.send_sync("fibo.status", message | ({"picture": jpeg_url(picture, 88)} if picture else {}), server.client_id)
 
 
 def status(*lines: str, pictures: Sequence[Image] = (), report: Any = None) -> dict[str, list[Any]]:

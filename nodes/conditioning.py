@@ -24,12 +24,13 @@ from ..fibo_model.errors import FiboError, naming
 from ..fibo_model.files.images import upright_rgb
 from ..fibo_model.files.pixels import to_image
 from ..fibo_model.networks.vae import CHANNELS, SCALE
-from ..fibo_model.sampling.references import MAX_REFERENCES, masked_references, sized_references
+from ..fibo_model.sampling.references import MAX_REFERENCES, edit_area, masked_references, sized_references
 from ..fibo_model.sampling.sizes import MAX_SIDE, TRAINED_SIZES, check_size, edit_size
 from .common import as_batch, as_images, caption_output, schema, status
 from .folders import choose
 from .native.clip import tokenizer_of
 from .native.sampling import ENCODE_REFERENCE
+from .native.sparse import EDIT_AREA
 
 CUSTOM, MAX_BATCH = "custom", 64
 SIZES: dict[str, tuple[int, int] | None] = {f"{w}x{h}": (w, h) for w, h in TRAINED_SIZES} | {CUSTOM: None}
@@ -176,6 +177,14 @@ class FiboEditEncode(io.ComfyNode):
 
         latents = [vae.encode(as_batch(reference)) for reference in sized_references(references)]
         values = {"reference_latents": latents, ENCODE_REFERENCE: encode_at}
+        if area:
+
+            @lru_cache(maxsize=1)
+            def area_at(size: tuple[int, int]) -> tuple[torch.Tensor, torch.Tensor]:
+                picture, cells = edit_area(images[0], area, size)
+                return vae.encode(as_batch(picture)), cells
+
+            values[EDIT_AREA] = area_at
         conditions, wire, count = _encode(clip, data, negative, default_negative=False)
         conditions = [conditioning_set_values(each, values) for each in conditions]
         width, height = edit_size(images[0].size)

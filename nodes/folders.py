@@ -114,6 +114,14 @@ def numbered_files(prefix: str, suffix: str, width: int = 0, height: int = 0) ->
     return (path for path in paths if not path.exists())
 
 
+def named_image(filename: str, subfolder: str, type: str) -> Path:
+    """A file as ComfyUI names a result. It is never outside the folder of its type."""
+    root = Path(folder_paths.get_directory_by_type(type))
+    if not folder_paths.is_within_directory(str(root), str(path := root / subfolder / filename)):
+        raise FiboError(f"{filename[:100]!r} is not in ComfyUI's {type} folder.")
+    return path
+
+
 def choose(options: dict[str, T], name: str) -> T:
     """ComfyUI checks a typed value against the list, but not one that arrives over a link."""
     if name not in options:

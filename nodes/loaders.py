@@ -1,6 +1,5 @@
 """Loading and downloading models."""
 
-import math
 from typing import Any
 
 import comfy.model_management
@@ -135,7 +134,7 @@ class FiboDownload(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, **_: Any) -> object:
-        return math.nan  # what it does depends on the rest of the graph and on the disk
+        return float("nan")  # never cached: what it does depends on the rest of the graph and on the disk
 
     @classmethod
     def execute(cls, model: str) -> io.NodeOutput:

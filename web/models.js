@@ -43,7 +43,7 @@ async function askWhatIsAbsent() {
 /** @param {Source[]} sources */
 async function download(sources) {
   const nodes = sources.map((each) => [idOf(each), { class_type: "FiboDownload", inputs: { model: each.name } }]);
-  await api.queuePrompt(0, { output: Object.fromEntries(nodes) });
+  await api.queuePrompt(0, { output: Object.fromEntries(nodes), workflow: { nodes: [], links: [], version: 0.4 } });
 }
 
 /** @param {Source} source */

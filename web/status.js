@@ -37,6 +37,7 @@ class StatusBox {
   /** @type {Memory[]} */
   memories = [];
   shown = "";
+  fittedTo = 0;
 
   constructor(node) {
     this.node = node;
@@ -86,7 +87,12 @@ class StatusBox {
     // Nodes 2.0 grows the node by itself, by about the box's height.
     const needed = this.node.computeSize()[1];
     this.grownTo = Math.max(this.grownTo, needed, this.ownHeight + height);
-    if (needed > this.node.size[1]) this.node.setSize([this.node.size[0], needed]);
+    // Room that an earlier message took is given back, unless the user has resized the node since.
+    const from = this.node.size[1] === this.fittedTo ? this.ownHeight : this.node.size[1];
+    if (needed > from || from !== this.node.size[1]) {
+      this.fittedTo = Math.max(needed, from);
+      this.node.setSize([this.node.size[0], this.fittedTo]);
+    }
     this.node.setDirtyCanvas(true, true);
   }
 }

@@ -25,6 +25,7 @@ interface Item {
   locks: string[];
   /** The item as it was, if a Refine removed it and the user rejected that. */
   restored?: any;
+  box?: Box | null;
 }
 
 interface Entry {
@@ -84,12 +85,62 @@ interface Point {
   y: number;
 }
 
+/** x, y, width and height, as shares of the picture's sides. */
+type Box = [number, number, number, number];
+
+/** What a marker needs to know of its stage. */
+interface Scenery {
+  aspect(): number;
+  takesBoxes(): boolean;
+  /** The schema's words, from small to large. */
+  sizes(list: string): string[];
+}
+
+interface Stroke {
+  points: number[][];
+  radius: number;
+  erase: boolean;
+}
+
+interface Corrections {
+  strokes?: Stroke[];
+  grow?: number;
+  preview?: boolean;
+}
+
+/** As in fibo_model/caption/hold.py. */
+interface Hold extends Corrections {
+  on?: boolean;
+  image?: Record<string, string>;
+  caption?: string;
+  placed?: Record<string, Box>;
+  found?: Record<string, Box>;
+}
+
+/** What a render was made from: digests of its first picture's inputs and of the editor's, and its hold. */
+interface Lineage {
+  origin: string;
+  question: string;
+  hold: Hold;
+}
+
+/** Data URLs of masks. */
+interface Region {
+  found: string;
+  keptOut: string;
+}
+
 interface Render {
   image: Record<string, string>;
   caption: string;
   /** The editor's state at the time, unless the run drew several captions. */
   state: string | null;
   incoming: string | null;
+  lineage?: Lineage;
+  /** By path: the boxes that its items were put in, and found in, and those items. */
+  placed?: Record<string, Box>;
+  found?: Record<string, Box>;
+  items?: Record<string, any>;
 }
 
 /** A word that an edit has left behind in other fields, and what took its place. */
@@ -109,6 +160,7 @@ interface Memory {
   report?: any;
   /** What a watcher noted when that run was queued. */
   note?: any;
+  run?: string;
 
   /** The rest is an editor's. */
   tab?: string;
@@ -116,6 +168,9 @@ interface Memory {
   draft?: { text: string; was: string } | null;
   /** Newest first. */
   renders?: Render[];
+  /** An index into those, or -1. */
+  chosen?: number;
+  corrections?: Corrections;
   update(changes: Partial<Memory>): void;
 }
 
@@ -145,8 +200,13 @@ type Prompt = Record<string, { class_type: string; inputs: Record<string, any> }
 
 interface RunWatcher {
   /** It may change the prompt. It gives notes by node id, which come back with those nodes' results. */
-  queued?(prompt: Prompt): Record<string, any>;
-  ended?(prompt: Prompt, outputs: Record<string, any>, memoryOf: (id: string) => Memory | undefined): void;
+  queued?(prompt: Prompt, workflow: any): Record<string, any>;
+  ended?(
+    prompt: Prompt,
+    outputs: Record<string, any>,
+    memoryOf: (id: string) => Memory | undefined,
+    notes: Record<string, any>,
+  ): void;
 }
 
 /** A model that FIBO Download can fetch. */
@@ -161,12 +221,16 @@ interface Source {
 interface Sources {
   memory: Memory;
   review(): { changes: Change[] } | undefined;
+  region(): Region | undefined;
+  holding: { isOn(): boolean; set(on: boolean): void; chosen(): Render | undefined; preview(): void };
 }
 
 /** What the editor needs of ComfyUI. */
 interface Graph {
   encoder(): string;
   aspect(): number | null;
+  /** Whether its hold output is connected. */
+  redraws(): boolean;
   disconnect(): void;
   claimUndo(event: KeyboardEvent): void;
 }

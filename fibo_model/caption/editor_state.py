@@ -1,8 +1,8 @@
 """The caption editor's saved state, and the caption and locks that it gives."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from ..errors import FiboError
 from .changes import same
@@ -11,7 +11,9 @@ from .reading import read_caption
 from .schema import LISTS, AttributePath, CaptionData, format_path
 from .wire import tidy
 
-FORMAT = 2  # format 1 is the same without rejections
+FORMAT = 2  # format 1 is the same without rejections and boxes
+Share = Annotated[float, Field(ge=-1, le=2)]  # of the picture's width or height
+Shares = tuple[Share, Share, Share, Share]  # a box's x, y, width and height
 
 
 class Part(BaseModel):
@@ -24,6 +26,7 @@ class Item(Part):
     origin: NonNegativeInt | None = None  # its position in the base; None if it was added
     muted: bool = False
     locks: list[str] = []
+    box: Shares | None = None  # where the user wants it
     restored: Any = None  # the item as it was, if a Refine removed it and the user rejected that
 
 
@@ -104,6 +107,12 @@ def locked_paths(state: State) -> list[str]:
         for index, (_, item) in enumerate(_active_entries(state, name)):
             locked += [(name, index, key) for key in item.locks if (name, index, key) in known]
     return [*map(format_path, locked)]
+
+
+def wanted_boxes(state: State) -> dict[str, Shares]:
+    """By path in the effective caption."""
+    entries = ((name, index, item) for name in LISTS for index, (_, item) in enumerate(_active_entries(state, name)))
+    return {format_path((name, index)): item.box for name, index, item in entries if item.box}
 
 
 def _held(value: Any, source: Any, paths: list[AttributePath]) -> Any:

@@ -43,7 +43,7 @@ class ItemEdit(NamedTuple):
 
     @property
     def changes_anything(self) -> bool:
-        return self.item.muted or not same(self.before, self.after)
+        return self.item.muted or self.item.box is not None or not same(self.before, self.after)
 
 
 class ListRebase:

@@ -4,13 +4,15 @@ import argparse
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from ..errors import FiboError
 from .comfyui import locate_lora
 
 MODEL_HELP = "a model folder, the name of one in ComfyUI's models/fibo, or demo (a small model that is not FIBO)"
 LORA_HELP = "a LoRA's file, a peft folder, or a name in ComfyUI's models/loras; repeatable"
+NEGATIVE_HELP = "default: Bria's for photographs, or else empty"
+SHOWN_HELP = "the caption that the picture shows, as a file or as text; our own PNGs bring theirs"
 EDIT_HELP = "write a caption for the Edit models, with an edit_instruction"
 VLM_HELP = (
     "an endpoint's name; or a chat model, a VLM or FIBO itself, as a folder or by its name in ComfyUI's models/fibo "
@@ -21,6 +23,18 @@ VLM_HELP = (
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise FiboError(f"{message} (see {self.prog} --help)")
+
+
+class CommandParser(Parser):
+    """An optional argument, such as a new caption, may also come after the options."""
+
+    mixing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self.mixing:  # argparse calls back
+            return super().parse_known_args(args, namespace)
+        self.mixing = True
+        return self.parse_known_intermixed_args(args, namespace)
 
 
 def size(text: str) -> tuple[int, int]:
@@ -77,9 +91,57 @@ def add_vlm(command: argparse.ArgumentParser) -> None:
     command.add_argument("--dtype", choices=["float32", "bfloat16"], help="default: bfloat16 on a GPU")
 
 
+def add_box(command: argparse.ArgumentParser, meaning: str) -> None:
+    text = f"{meaning}, in pixels, such as objects[1]=40,60,80,80; repeatable"
+    command.add_argument("--box", action="append", default=[], metavar="PATH=X,Y,W,H", help=text)
+
+
+def add_fast(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--fast", action="store_true", help="sparse passes: much faster, and slightly different")
+
+
+def add_picture_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
+    redraw = add("redraw", help="draw only what a change to a picture's caption concerns")
+    upscale = add("upscale", help="enlarge a picture in tiles, or add detail to one object")
+    extend = add("extend", help="extend a picture to another aspect ratio")
+    find = add("find", help="print where a picture's objects and texts are, or the caption of a crop")
+    for command in (redraw, upscale, extend, find):
+        command.add_argument("image", type=Path, metavar="IMAGE")
+        add_model(command)
+    for command in (redraw, upscale, extend):
+        command.add_argument("--out", type=Path, required=True, metavar="FILE.png")
+        add_sampling(command)
+        command.add_argument("--negative", metavar="TEXT", help=NEGATIVE_HELP)
+    for command in (upscale, extend, find):
+        command.add_argument("--caption", metavar="CAPTION", help=SHOWN_HELP)
+        add_box(command, "where an item is known to be")
+
+    redraw.add_argument(
+        "caption", nargs="?", metavar="CAPTION", help="the new caption; default: the old one, with --set"
+    )
+    redraw.add_argument("--before", metavar="CAPTION", help=SHOWN_HELP)
+    redraw.add_argument("--set", action="append", default=[], metavar="PATH=VALUE", help="a change; repeatable")
+    add_box(redraw, "where to put an item")
+    redraw.add_argument("--lock", action="append", default=[], metavar="PATH", help="keep this object out; repeatable")
+    redraw.add_argument("--mask", type=Path, metavar="FILE", help="the region, in place of the one that would be found")
+    redraw.add_argument("--save-mask", type=Path, metavar="FILE", help="a PNG that is black where nothing changes")
+    redraw.add_argument("--grow", type=within(int, -1024, 1024), default=0, metavar="N", help="pixels; below 0 shrinks")
+    redraw.add_argument("--strength", type=within(float, 0.01, 1), default=1, metavar="X", help="lower keeps more form")
+    redraw.add_argument("--preview", action="store_true", help="draw nothing; --out shows the region")
+    add_fast(redraw)
+
+    upscale.add_argument("--scale", type=within(float, 1, 8), metavar="N", help="1 if it is enlarged already")
+    upscale.add_argument("--only", metavar="PATH", help="detail this item, and keep every other pixel")
+    upscale.add_argument("--strength", type=within(float, 0.01, 1), metavar="X", help="how much detail is drawn anew")
+    extend.add_argument("--aspect", required=True, metavar="W:H")
+    extend.add_argument("--position", type=within(float, 0, 1), default=0.5, metavar="X", help="0 is left or top")
+    add_fast(extend)
+    find.add_argument("--window", action="append", default=[], metavar="X,Y,W,H", help="print its caption; repeatable")
+
+
 def parser() -> Parser:
     root = Parser(prog="fibo", description="Bria's FIBO text-to-image model on the command line.")
-    add = root.add_subparsers(dest="command", required=True).add_parser
+    add = root.add_subparsers(dest="command", required=True, parser_class=CommandParser).add_parser
 
     caption = add("caption", help="print a caption as the text encoder is given it")
     caption.add_argument("file", metavar="FILE", help="a caption file, one of our PNGs, or - for standard input")
@@ -93,7 +155,7 @@ def parser() -> Parser:
     generate.add_argument("--out", type=Path, required=True, metavar="FILE.png")
     generate.add_argument("--size", type=size, metavar="WxH", help="multiples of 16; default: the model's")
     add_sampling(generate)
-    generate.add_argument("--negative", metavar="TEXT", help="default: Bria's for photographs, or else empty")
+    generate.add_argument("--negative", metavar="TEXT", help=NEGATIVE_HELP)
     generate.add_argument("--compile", action="store_true", help="compile the blocks, if there is a compiler")
     generate.add_argument(
         "--image", type=Path, action="append", default=[], metavar="FILE", help="for Edit models: a reference; up to 4"
@@ -102,6 +164,10 @@ def parser() -> Parser:
         "--mask", type=Path, metavar="FILE", help="white where the image is to change; needs exactly one --image"
     )
     generate.add_argument("--keep-unmasked", action="store_true", help="keep the original's pixels outside the mask")
+
+    add_box(generate, "where to put an item")
+    add_fast(generate)
+    add_picture_commands(add)
 
     expand = add("expand", help="write a caption from an idea")
     expand.add_argument("text", metavar="TEXT", help="the idea, or - for standard input; text in quotes is drawn")
@@ -166,6 +232,6 @@ def parser() -> Parser:
         "--activations", action="store_true", help="let the transformer multiply in 8 bits too: faster, and less exact"
     )
 
-    demo = add("demo", help="draw a sheet of one-attribute edits with the demo model")
+    demo = add("demo", help="draw a sheet of one-attribute redraws with the demo model")
     demo.add_argument("--out", type=Path, default=Path("demo.png"), metavar="FILE.png")
     return root

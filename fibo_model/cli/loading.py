@@ -1,8 +1,10 @@
 """Loading the model that a command's options name."""
 
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -27,6 +29,11 @@ def load_pipeline(model: str, loras: Sequence[LoraChoice], precision: str | None
     if model == DEMO:
         print(f"note: {DEMO_NOTE}", file=sys.stderr)
     return pipeline
+
+
+def model_settings(args: Namespace, pipeline: Pipeline) -> dict[str, Any]:
+    """For a PNG's record of how it was made."""
+    return {"model": Path(args.model).name, "loras": [*map(str, args.lora)], "dtype": str(pipeline.dtype)[6:]}
 
 
 def load_writer(folder: Path, precision: str | None, messages: str) -> Writer:

@@ -76,6 +76,16 @@ def upright_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
+def upright_with_alpha(image: Image.Image) -> Image.Image:
+    """As `upright_rgb`, but RGBA if it has transparency, with its colours left as they are behind that."""
+    if not image.has_transparency_data:
+        return upright_rgb(image)
+    layers = (ImageOps.exif_transpose(image) or image).convert("RGBA")
+    result = upright_rgb(layers.convert("RGB"))
+    result.putalpha(layers.getchannel("A"))
+    return result
+
+
 @contextmanager
 def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
     """Not yet decoded. A failure to decode it inside the block names the file. `content` is its bytes, if read."""
@@ -105,3 +115,8 @@ def read_image(path: Path, min_side: int | None = None, content: bytes | None = 
 def jpeg_url(image: Image.Image, quality: int) -> str:
     image.save(file := io.BytesIO(), "JPEG", quality=quality, subsampling=0)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def png_url(image: Image.Image) -> str:
+    image.save(file := io.BytesIO(), "PNG")
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

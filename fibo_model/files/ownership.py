@@ -8,6 +8,7 @@ from .atomic import unused
 
 # The names of text chunks that mark our PNGs.
 RENDER, DEMO_SHEET, CHANGES_SHEET, DATASET_SHEET = "fibo_settings", "fibo_demo", "fibo_changes", "fibo_dataset"
+MASK = "fibo_mask"
 # What the start of TaBR's two files holds.
 TABR_PAGE, TABR_TABLE = "<title>TaBR</title>", "file_name,similarity_a,"
 HEAD_BYTES = 1_000_000  # a render's mark follows its caption
@@ -25,17 +26,17 @@ def _is_replaceable(path: Path, mark: str) -> bool:
     return not path.exists() or (path.is_file() and not path.stat().st_size) or has_mark(path, mark)
 
 
-def require_replaceable(path: Path, mark: str, inputs: Iterable[Path] = ()) -> None:
+def require_replaceable(path: Path, mark: str, inputs: Iterable[Path] = (), flag: str = "--out") -> None:
     if path.exists() and any(each.exists() and each.samefile(path) for each in inputs):
-        raise FiboError(f"{path} is one of this command's inputs. Give --out another name.")
+        raise FiboError(f"{path} is one of this command's inputs. Give {flag} another name.")
     if not _is_replaceable(path, mark):
-        raise FiboError(f"{path} exists, and this command didn't make it. Remove it, or give --out another name.")
+        raise FiboError(f"{path} exists, and this command didn't make it. Remove it, or give {flag} another name.")
 
 
-def require_png_output(path: Path, mark: str, inputs: Iterable[Path] = ()) -> None:
+def require_png_output(path: Path, mark: str, inputs: Iterable[Path] = (), flag: str = "--out") -> None:
     if path.suffix.lower() != ".png" or path.is_dir():
-        raise FiboError(f"--out must name a .png file; got {path}.")
-    require_replaceable(path, mark, inputs)
+        raise FiboError(f"{flag} must name a .png file; got {path}.")
+    require_replaceable(path, mark, inputs, flag)
 
 
 def replaceable_name(path: Path, mark: str) -> Path:

@@ -57,6 +57,7 @@ class Context(NamedTuple):
     mask: Tensor | None = None  # [B, 1, 1, L + N], False at padding
     options: Any = None  # the host's, handed back to its attention
     compiled: Callable[..., tuple[Tensor, Tensor]] | None = None  # runs a block in place of its own call
+    kept: Callable[..., tuple[Tensor, Tensor]] | None = None  # keeps an attention's keys and values, or adds kept ones
 
 
 @lru_cache(maxsize=8)
@@ -110,7 +111,7 @@ def linear_half_text(host: Host, layer: nn.Module, x: Tensor, length: int) -> tu
         text = product(F.linear, x[:, :length], weight[:half], bias[:half])
         return text, product(F.linear, x[:, length:], weight, bias) if length < x.shape[1] else text[:, :0]
 
-    if (parts := host.with_weights(layer, x, narrowed)) is not None:
+    if length and (parts := host.with_weights(layer, x, narrowed)) is not None:
         return parts
     y = layer(x)
     return y[:, :length, : y.shape[-1] // 2], y[:, length:]
@@ -163,6 +164,8 @@ class Attention(nn.Module):
             q = torch.cat([self.norm_added_q(self.split(self.add_q_proj(text))), q], 1)
             k = torch.cat([self.norm_added_k(self.split(self.add_k_proj(text))), k], 1)
             v = torch.cat([self.split(self.add_v_proj(text)), v], 1)
+        if context.kept:
+            k, v = context.kept(self, k, v)
         q, k, v = (part.transpose(1, 2) for part in (q, k, v))
         return self.host.attention(q, k, v, context.mask, context.options)
 
@@ -198,11 +201,13 @@ class DualBlock(Block):
         t_shift, t_scale, t_gate, t_ff_shift, t_ff_scale, t_ff_gate = parts[6:]
 
         x = adaptive_norm(image, shift, scale)
-        attended = self.attn(x, x, context, adaptive_norm(text, t_shift, t_scale))
+        attended = self.attn(x, x, context, adaptive_norm(text, t_shift, t_scale) if length else None)
         image = add_gated(image, gate, self.attn.to_out[0](attended[:, length:]))
-        text = add_gated(text, t_gate, self.attn.to_add_out(attended[:, :length]))
-
         image = add_gated(image, ff_gate, self.ff.out(self.ff.hidden(adaptive_norm(image, ff_shift, ff_scale))))
+        if not length:  # a sparse pass has no text, and doesn't touch the text's weights
+            return text[..., : text.shape[-1] // 2], image
+
+        text = add_gated(text, t_gate, self.attn.to_add_out(attended[:, :length]))
         hidden = self.ff_context.hidden(adaptive_norm(text, t_ff_shift, t_ff_scale))
         update, _ = linear_half_text(self.host, self.ff_context.out, hidden, length)
         return add_gated(text, t_ff_gate, update), image

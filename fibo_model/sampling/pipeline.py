@@ -1,5 +1,6 @@
 """The three networks together, outside ComfyUI: caption in, image out."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,12 +20,13 @@ from ..errors import naming
 from ..files.pixels import to_image, to_tensor
 from ..networks.compiling import compiled_blocks
 from ..networks.memory import decode_bytes, projected_text_bytes, sampling_bytes
+from ..networks.sparse import SparsePasses
 from ..networks.text_encoder import CaptionTokenizer, TextEncoder
 from ..networks.tiling import tiled
 from ..networks.transformer import Transformer
 from ..networks.vae import SCALE, Vae, denormalize, normalize
 from .denoising import denoise, initial_noise
-from .placement import best_device, best_dtype, place, require_finite
+from .placement import best_device, best_dtype, free_bytes, margin, place, require_finite
 from .schedule import sigmas_for
 from .sizes import check_size
 
@@ -137,33 +139,66 @@ class Pipeline:
         place(self.transformer.step_parameters(), self.device, self.dtype, working)
 
     @torch.no_grad()
+    def sample(
+        self,
+        states: Sequence[Tensor],
+        noise: Tensor,
+        sigmas: Tensor,
+        cfg: float,
+        *,
+        start: Tensor | None = None,
+        region: Tensor | None = None,
+        references: Sequence[Tensor] = (),
+        fast: bool = False,
+        on_step: Callable[[], object] = lambda: None,
+    ) -> Tensor:
+        """`denoise`, from and to the CPU. `states` are the encoded caption and, for guidance, the negative."""
+        cells, lengths = math.prod(noise.shape[2:]), [*map(len, states)]
+        tokens = cells + sum(math.prod(each.shape[2:]) for each in references) + max(lengths)
+        if self.places_weights:
+            self.make_room(tokens, sum(lengths), cells * SCALE**2)
+
+        def spare_bytes() -> float:
+            return free_bytes(self.device) - sampling_bytes(self.transformer.config, tokens, self.dtype) - margin()
+
+        drawn = torch.ones(noise.shape[2:], dtype=torch.bool) if region is None else region
+        return denoise(
+            self.transformer,
+            noise=noise.to(self.device),
+            texts=[self.transformer.project_text(each.to(self.device)[None]) for each in states],
+            sigmas=sigmas,
+            cfg=cfg,
+            start=None if start is None else start.to(self.device),
+            region=None if region is None else region.to(self.device),
+            references=[each.to(self.device, self.dtype) for each in references],
+            compiled=compiled_blocks() if self.compile else None,
+            sparse=SparsePasses(drawn, sigmas.tolist(), spare_bytes) if fast else None,
+            on_step=on_step,
+        ).cpu()
+
     def generate(
         self,
         caption: CaptionData,
         settings: Sampling,
         on_step: Callable[[], object] = lambda: None,
         references: Sequence[Image] = (),
+        **options: Any,
     ) -> Image:
         """An image of a caption, with the quality scores and the default negative filled in.
 
-        `references` are for the Edit models, and their sides are multiples of 16.
+        `references` are for the Edit models, and their sides are multiples of 16. `options` are those of `sample`.
         """
         prompts = [to_wire(with_scores(caption))]
         if settings.cfg != 1:
             prompts.append(settings.for_caption(caption, edit=bool(references)).negative or "")
         rows, columns = settings.height // SCALE, settings.width // SCALE
-        if self.places_weights:
-            lengths = [len(self.tokenizer(prompt)) for prompt in prompts]
-            image_tokens = rows * columns + sum(image.width * image.height for image in references) // SCALE**2
-            self.make_room(image_tokens + max(lengths), sum(lengths), settings.width * settings.height)
-        latent = denoise(
-            self.transformer,
-            noise=initial_noise(rows, columns, settings.seed).to(self.device),
-            texts=[self.transformer.project_text(self.encode_text(prompt)[None]) for prompt in prompts],
-            sigmas=sigmas_for(settings.steps, rows * columns, self.defaults.scheduler),
-            cfg=settings.cfg,
-            references=[self.encode_images(to_tensor(each)[None]).to(self.device, self.dtype) for each in references],
-            compiled=compiled_blocks() if self.compile else None,
+        latent = self.sample(
+            [self.encode_text(prompt).cpu() for prompt in prompts],
+            initial_noise(rows, columns, settings.seed),
+            sigmas_for(settings.steps, rows * columns, self.defaults.scheduler),
+            settings.cfg,
+            references=[self.encode_images(to_tensor(each)[None]) for each in references],
             on_step=on_step,
+            **options,
         )
-        return to_image(self.decode(latent.cpu())[0])
+        return to_image(self.decode(latent)[0])

@@ -4,10 +4,14 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+import torch.nn.functional as F
 from PIL import Image, ImageOps
+from torch import Tensor
 
 from ..errors import FiboError
 from ..files.images import open_image, upright_rgb
+from ..files.pixels import to_tensor
+from ..networks.vae import SCALE
 from .sizes import Size, on_grid
 
 MAX_REFERENCES = 4
@@ -60,6 +64,12 @@ def sized_references(images: Sequence[Image.Image], output: Size | None = None) 
         return [images[0].resize(output, Image.Resampling.LANCZOS)]
     scales = (min(1, (MEGAPIXEL / (image.width * image.height)) ** 0.5) for image in images)
     return [i.resize(on_grid(i.width * s, i.height * s), Image.Resampling.LANCZOS) for i, s in zip(images, scales)]
+
+
+def edit_area(image: Image.Image, mask: Image.Image, size: Size) -> tuple[Image.Image, Tensor]:
+    """The image at the output's size, and the latent cells there that the mask touches."""
+    area = to_tensor(_fitted(mask, image).resize(size, Image.Resampling.BILINEAR).convert("RGB"))
+    return image.resize(size, Image.Resampling.LANCZOS), F.max_pool2d(area, SCALE)[0] > 0
 
 
 def into_original(result: Image.Image, original: Image.Image, mask: Image.Image) -> Image.Image:

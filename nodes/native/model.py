@@ -35,6 +35,7 @@ from .modulation import TABLE
 from .patcher import PREFIX, aliases, for_fibo
 from .sampling import COMPILED, around_sampling
 from .schedule import FiboSampling
+from .sparse import SPARSE
 from .weights import in_storage_dtype, is_dynamic, patcher_class, read, transformer_dtype
 
 DTYPES = [torch.bfloat16, torch.float32]
@@ -56,8 +57,12 @@ class DiffusionModel(Transformer):
 
     def _forward(self, x: Tensor, _sigma: Tensor, _context: None, options: dict[str, Any], **inputs: Any) -> Tensor:
         context = inputs["layout"]._replace(options=options, compiled=options.get(COMPILED))
-        references = inputs["references"]
-        return self.denoise(x[:, :, 0], inputs["texts"], inputs["modulations"], context, references).unsqueeze(2)
+        denoise: Callable[..., Tensor] = self.denoise
+        if SPARSE in options and NEGATIVE_TOKENS not in options:
+            # Skip-layer guidance makes a second pass with the same caption, and other blocks.
+            caption = *options["uuids"], *options.get("patches_replace", {}).get("dit", {})
+            denoise = partial(options[SPARSE].denoise, self, caption, float(options["sigmas"][0]))
+        return denoise(x[:, :, 0], inputs["texts"], inputs["modulations"], context, inputs["references"]).unsqueeze(2)
 
     def run_block(
         self, index: int, text: Tensor, image: Tensor, modulation: Tensor, context: Context

@@ -13,6 +13,7 @@ from .internals import take_compile_request
 from .masks import fit_areas, noise_mask_per_image
 from .modulation import TABLE, ModulationTable
 from .schedule import sized_run
+from .sparse import FAST, SPARSE, held_edit, passes_for
 
 COMPILED = "fibo_compiled"  # in transformer_options
 ENCODE_REFERENCE = "fibo_encode_reference"  # in a conditioning: from a (width, height) to the one reference's latent
@@ -58,5 +59,10 @@ def around_sampling(
         mask = noise_mask_per_image(mask)
     if mask is not None and not mask.any():
         raise FiboError("The inpainting mask is empty, so nothing would change. Paint the area to redraw.")
+    options = guider.model_options["transformer_options"]
+    if options.get(FAST) and mask is None:
+        latent, mask = held_edit(guider, latent)
     with sized_run(patcher.get_model_object("model_sampling"), sigmas, rows * columns) as own_sigmas:
+        if options.get(FAST):
+            options[SPARSE] = passes_for(guider, noise, own_sigmas, mask)
         return executor(noise, latent, sampler, own_sigmas, mask, *args, **kwargs)

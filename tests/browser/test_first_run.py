@@ -39,7 +39,7 @@ def test_one_click_fetches_exactly_what_is_lacking(artist, comfy, comfy_hub, fol
 
 @pytest.mark.both_renderers
 def test_the_editor_works_in_an_app(artist):
-    workflow = editor_template('{"short_description": "a red circle"}')
+    workflow = editor_template('{"short_description": "a red circle"}', redraws=True)
     workflow["extra"] |= {"linearMode": True}
     artist.open_tab(workflow, "app")
     artist.make_quick()

@@ -25,6 +25,9 @@ STAND_INS = {
     "FiboVLMLoader": {"model": "endpoint: mine"},
     "FiboInspireFolder": {"folder": "template set"},
     "LoadImageDataSetFromFolder": {"folder": "two images"},
+    "FiboRedraw": {"steps": 2, "cfg": 1},
+    "FiboUpscale": {"steps": 1, "scale": 1},
+    "FiboExtend": {"steps": 1, "aspect": "9:8"},
     "FiboTrain": {"steps": 2, "size": 64, "sample_every": 0},
 }
 
@@ -78,7 +81,7 @@ def test_a_template_opens_readable_and_runs(artist, comfy, comfy_endpoint, name)
     for picture in run_small(comfy, artist.prompt()):
         caption = json.loads(picture.info["fibo_caption"])
         assert caption["edit_instruction" if name == "fibo_photo_edit" else "short_description"]
-    if "inpainting" in name:
+    if name == "fibo_redraw_a_photo":
         assert_only_the_mask_changed(picture)
 
 

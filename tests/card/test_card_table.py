@@ -43,3 +43,20 @@ def test_a_row(comfy, gib, files, fetched):
     assert psnr(image, comfy.roomy.setdefault(str(files), image)) > 100
     assert report["uploaded in the last step"] < fetched + 0.1 and report["peak"] > 6
     assert "tiled VAE" not in comfy.log
+
+
+@pytest.mark.parametrize(("gib", "fetched"), [(24, 0), (12, 1.5)])
+def test_a_fast_redraw_in_int8(comfy, gib, fetched):
+    """What doesn't fit of the kept keys and values is in RAM, and `fetched` at each step."""
+    g = Graph()
+    g.SimulatedCard(gib=gib - DESKTOP)
+    comfy.run(g)
+    g = TextToImage("miniature", CAPTION, INT8)
+    blank, patch = (g.SolidMask(value=value, width=side, height=side)[0] for value, side in ((0, SIZE), (1, 64)))
+    mask = g.MaskComposite(destination=blank, source=patch, x=32, y=32, operation="add")[0]
+    picture = {"image": g.EmptyImage(width=SIZE, height=SIZE, batch_size=1, color=gib)[0], "mask": mask}
+    node = g.FiboRedraw(model=g.model, clip=g.clip, vae=g.vae, caption=g.caption, **picture, steps=3, cfg=2, fast=True)
+    reported = g.SimulatedCard(after=node[0])
+    report = json.loads(comfy.run(g)[reported]["text"][0])
+    print(gib, report)
+    assert report["uploaded in the last step"] < fetched + 0.1 and report["peak"] > 9

@@ -7,6 +7,8 @@ import pytest
 import torch
 from PIL import Image
 
+from fibo_model.demo.scenes import Figure, Scene
+from fibo_model.demo.wording import describe
 from fibo_model.expand.local.graphs import _captured
 from fibo_model.sampling.pipeline import Pipeline, Sampling
 from support.card import miniature as small
@@ -81,3 +83,17 @@ def test_a_failed_capture_leaves_the_stream_as_it_was(card, caplog):
         run = _captured(lambda: x * x.sum().item())
         assert torch.cuda.current_stream() is stream and run().tolist() == [2, 2]
     assert "without CUDA graphs" in caplog.text
+
+
+def test_regions_on_a_card(card, fibo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    caption = json.dumps(describe(Scene((Figure("star", "red", "center"),))))
+    given = "--model", "demo", "--steps", 2, "--cfg", 2
+    with card() as simulated:
+        results = [
+            fibo("generate", caption, *given, "--box", "objects[0]=9,9,70,70", "--out", "a.png"),
+            fibo("redraw", "a.png", *given, "--set", "background_setting=mint wall", "--fast", "--out", "b.png"),
+            fibo("extend", "b.png", *given, "--aspect", "9:8", "--position", 0, "--fast", "--out", "c.png"),
+            fibo("upscale", "b.png", *given, "--only", "objects[0]", "--out", "d.png"),
+        ]
+    assert [result.status for result in results] == [0] * 4 and simulated.uploaded

@@ -4,9 +4,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from fibo_model.caption.hold import Stroke
 from fibo_model.checkpoint.convert import convert
 from fibo_model.networks.host import TORCH
 from fibo_model.networks.transformer import TransformerConfig, rope
+from fibo_model.regions.redraw import Redraw, Wishes
+from fibo_model.regions.scope import Scope
 from support.inside import encode, enter, ksampler
 from support.tiny import random_lora, relative_error
 
@@ -193,3 +196,39 @@ def test_fast_disk_reaches_the_patchers_of_a_comfyui_that_has_it(folder, monkeyp
 
 def test_this_comfyui_has_every_part_that_we_use():
     assert native("internals").check_features() == []
+
+
+def test_redraw_serves_another_family_of_model(folder):
+    """A random Flux and a random TAESD, as core builds and loads them."""
+    import comfy.ldm.flux.model
+    import comfy.ops
+    import comfy.sd
+    import comfy.taesd.taesd
+
+    def random_weights(network):
+        torch.manual_seed(0)
+        return {
+            name: 0.1 * torch.randn(tensor.shape) + (tensor.ndim < 2) * 0.3
+            for name, tensor in network.state_dict().items()
+        }
+
+    clip = native("clip").load_clip(folder / "text_encoder")
+    shape = {"in_channels": 16, "out_channels": 16, "patch_size": 2, "hidden_size": 128, "num_heads": 1, "mlp_ratio": 4}
+    shape |= {"depth": 1, "depth_single_blocks": 1, "axes_dim": [16, 56, 56], "theta": 10000, "qkv_bias": True}
+    shape |= {"vec_in_dim": None, "context_in_dim": encode(clip, "").shape[-1], "guidance_embed": False}
+    flux = comfy.ldm.flux.model.Flux(**shape, txt_ids_dims=[], operations=comfy.ops.disable_weight_init)
+    model = comfy.sd.load_diffusion_model_state_dict(random_weights(flux))
+    vae = comfy.sd.VAE(
+        {name: 0.3 * each for name, each in random_weights(comfy.taesd.taesd.TAESD(latent_channels=16)).items()}
+    )
+    painter = native("painter").ComfyPainter.of(model, clip, vae, size=96, steps=2, cfg=2)
+    picture, (before, after) = torch.rand(3, 90, 101), ({"objects": [{"description": each}]} for each in ("a", "b c d"))
+
+    result = Redraw(
+        painter, picture, Scope.of(before, after), Wishes(strokes=[Stroke(points=[(0, 0)], radius=0.4, erase=True)])
+    ).run()
+    changed = (result.picture != picture).any(0)
+    assert type(model.model).__name__.startswith("Flux") and painter.cell == 8
+    assert changed.any() and not changed[result.region.mask == 0].any() and result.picture.isfinite().all()
+    with pytest.raises(Exception, match="Turn fast off"):
+        native("painter").ComfyPainter.of(model, clip, vae, fast=True)

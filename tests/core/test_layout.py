@@ -10,7 +10,19 @@ from support.server import ROOT
 
 PACKAGE = ROOT / "fibo_model"
 # A package may import only those that come after it.
-LAYERS = ["cli", "demo", "evaluate", "training", "expand", "data", "sampling", "checkpoint", "networks", "caption"]
+LAYERS = [
+    "cli",
+    "demo",
+    "evaluate",
+    "training",
+    "expand",
+    "regions",
+    "data",
+    "sampling",
+    "checkpoint",
+    "networks",
+    "caption",
+]
 LAYERS += ["files", "errors"]
 ENTRY_POINTS = {"__init__.py", "__main__.py", "demo/reproduce.py"}
 

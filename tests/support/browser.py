@@ -33,10 +33,12 @@ def template(name):
     return json.loads((ROOT / "workflows" / f"{name}.json").read_text(encoding="utf-8"))
 
 
-def editor_template(state=None):
-    workflow = template("fibo_editor")
+def editor_template(state=None, redraws=False):
+    """Unless it `redraws`, it is the editor and a plain render, as 0.2.0 shipped it."""
+    released = json.loads((ROOT / "tests" / "released" / "0.2.0" / "fibo_editor.json").read_bytes())
+    workflow = template("fibo_editor") if redraws else released
     if state is not None:
-        next(node for node in workflow["nodes"] if node["type"] == "FiboCaptionEditor")["widgets_values"] = [state]
+        next(node for node in workflow["nodes"] if node["type"] == "FiboCaptionEditor")["widgets_values"][0] = state
     return workflow
 
 
@@ -130,12 +132,16 @@ class Artist:
     def make_quick(self):
         """One step of the demo model, on a tiny picture."""
         self.set_widget("FiboLoader", "model", "demo")
-        self.set_widgets("FIBO Render", steps=1, cfg=1)
+        self.on_node(
+            "FiboLoader",
+            "app.rootGraph.nodes.flatMap((n) => n.widgets ?? []).forEach("
+            "(w) => ['steps', 'cfg'].includes(w.name) && (w.value = 1))",
+        )
         self.set_widgets("FiboEmptyLatent", size="custom", width=32, height=32)
 
-    def open_editor(self, state=None, upstream=None):
+    def open_editor(self, state=None, upstream=None, redraws=False):
         """The editor template; with `upstream`, fed that caption by a text node."""
-        self.load(editor_template(state))
+        self.load(editor_template(state, redraws))
         self.settle()
         if upstream is not None:
             self.link(upstream)
@@ -170,7 +176,7 @@ class Artist:
         return tidy(json.loads(self.field("Caption as JSON").input_value()))
 
     def status(self, text):
-        return self.page.locator(".fe-status", has_text=text)
+        return self.page.locator(".fe-status:visible", has_text=text)
 
     def add_vlm(self, model):
         """For every node that takes one."""

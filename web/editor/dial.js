@@ -1,7 +1,7 @@
 // The light's direction, seen from the camera: the rim is the eight sides, and the middle is the front.
 import { button, drag, h } from "../dom.js";
 import { isBacklit, readPlace, writeLight } from "./phrases.js";
-import { ARROWS, clamp } from "./stage.js";
+import { ARROWS, clamp } from "./marker.js";
 import { asText } from "./values.js";
 
 const PATH = ["lighting", "direction"];

@@ -1,10 +1,13 @@
 // One editor of one workflow. It keeps its store in step with the node's widget, its link and its last run.
+import { app } from "../../../scripts/app.js";
 import { button, debounced, h } from "../dom.js";
 import { recall } from "../results/memory.js";
 import { isLoading, redraw } from "../results/screen.js";
 import { Refusal, ask } from "../server.js";
 import { widgetOf } from "../shared.js";
+import { nextHold } from "./chain.js";
 import { captionSlot, graphAround, tracker } from "./graph.js";
+import { chosenIn } from "./history.js";
 import { loadSchema } from "./schema.js";
 import { Store } from "./store.js";
 import { editorView } from "./view.js";
@@ -12,7 +15,7 @@ import { editorView } from "./view.js";
 const RETRY = 2000; // milliseconds
 
 /** The id of the link that brings a caption, or null. */
-export const linkOf = (node) => node.inputs[captionSlot(node)]?.link ?? null;
+const linkOf = (node) => node.inputs[captionSlot(node)]?.link ?? null;
 
 export class Editor {
   /** @type {string | undefined} the widget's value when the store last read or wrote it */
@@ -21,6 +24,7 @@ export class Editor {
   unsaved;
   /** @type {number | null} */
   link = null;
+  previewing = false;
   /** @type {ReturnType<typeof editorView> | undefined} */
   view;
   /** @type {Promise<unknown>} */
@@ -75,6 +79,49 @@ export class Editor {
     return reports.find((each) => each?.changes && each.caption === this.store.incoming);
   }
 
+  /** The region of the last preview, while it is of this caption and this render. */
+  region() {
+    const { preview } = this.memory.note ?? {};
+    if (preview?.state !== this.widget.value || preview?.start !== JSON.stringify(chosenIn(this.memory)?.image)) return;
+    const memories = Object.values(this.workflow.nodes);
+    return memories.find(({ report, run }) => report?.region && run === this.memory.run)?.report.region;
+  }
+
+  /** @type {Sources["holding"]} */
+  holding = {
+    isOn: () => /"on": ?true/.test(widgetOf(this.node, "hold").value),
+    set: (on) => {
+      widgetOf(this.node, "hold").value = on ? '{"on":true}' : "";
+      this.tellComfy();
+    },
+    chosen: () => chosenIn(this.memory),
+    preview: () => {
+      this.previewing = true;
+      app.queuePrompt(0, 1).finally(() => (this.previewing = false));
+    },
+  };
+
+  /**
+   * Completes its inputs in a prompt that is about to be queued, and gives what to remember with the results.
+   * @param {Prompt} prompt
+   * @param {string} id
+   */
+  queued(prompt, id) {
+    const [{ inputs }, chosen, preview] = [prompt[id], chosenIn(this.memory), this.previewing];
+    // A link from a muted or bypassed node brings nothing, and the saved state may lack what last came in.
+    if (this.store.tracking && !("caption" in inputs)) inputs.state = this.store.text;
+    const { hold, lineage } = nextHold(prompt, id, chosen, {
+      ...(this.holding.isOn() && this.memory.corrections),
+      preview,
+    });
+    inputs.hold = JSON.stringify(this.memory.chosen === -1 ? { on: hold.on } : hold);
+    return {
+      link: linkOf(this.node),
+      lineage,
+      preview: preview && { state: this.widget.value, start: JSON.stringify(chosen?.image) },
+    };
+  }
+
   async catchUp() {
     const { store } = this;
     if (!this.isOnScreen) return;
@@ -91,7 +138,7 @@ export class Editor {
     this.view ??= editorView(
       store,
       schema,
-      { memory: this.memory, review: () => this.review() },
+      { memory: this.memory, review: () => this.review(), region: () => this.region(), holding: this.holding },
       graphAround(() => this.node),
     );
     if (!this.view.root.closest("dialog") && this.view.root.parentElement !== this.host)

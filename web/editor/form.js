@@ -126,5 +126,11 @@ export function formView(store, schema, { memory, notices }) {
     [...panel.querySelectorAll("textarea")].find((each) => each.dataset.key === path.join("."))?.focus();
   });
   const changes = () => allKeys().reduce((sum, key) => sum + store.changesIn(key), 0);
-  return { tabs: h("div.tabs", { role: "tablist" }, tabs), panel, changes, settled: raw.settled };
+  return {
+    tabs: h("div.tabs", { role: "tablist" }, tabs),
+    panel,
+    changes,
+    settled: raw.settled,
+    listInUse: () => (current === "Text" ? "text_render" : "objects"),
+  };
 }

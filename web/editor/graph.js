@@ -40,6 +40,7 @@ export function graphAround(current) {
       const [width, height] = size === "custom" ? sides : size.split("x");
       return width / height;
     },
+    redraws: () => Boolean(current().outputs.find((output) => output.name.startsWith("hold"))?.links?.length),
     disconnect: () => current().disconnectInput(captionSlot(current())),
     claimUndo,
   };

@@ -2,6 +2,12 @@
 
 const MAX_RENDERS = 12;
 
+/**
+ * The render that is behind the stage, and that a redraw starts from.
+ * @param {Memory} memory
+ */
+export const chosenIn = (memory) => memory.renders?.[memory.chosen ?? 0];
+
 /** The ids of the nodes that this one feeds, directly or not, in a prompt in API format. */
 function downstream(prompt, id) {
   const found = new Set([id]);
@@ -17,13 +23,13 @@ function downstream(prompt, id) {
 const weight = (output) => output.images.length + (output.fibo_captions ? 0.5 : 0);
 
 /** @type {NonNullable<RunWatcher["ended"]>} */
-export function collectRenders(prompt, outputs, memoryOf) {
+export function collectRenders(prompt, outputs, memoryOf, notes) {
   for (const [id, output] of Object.entries(outputs)) {
     const [memory, report] = [memoryOf(id), output.fibo_editor?.at(-1)];
     if (!memory || !report) continue;
-    const results = downstream(prompt, id)
-      .map((each) => outputs[each])
-      .filter((each) => each?.images?.length);
+    const later = downstream(prompt, id).map((each) => outputs[each]);
+    const results = later.filter((each) => each?.images?.length);
+    const reported = (key) => later.map((each) => each?.fibo_report?.[0]).find((each) => each?.[key]);
     const { images = [], fibo_captions: captions = [] } = results.sort((a, b) => weight(b) - weight(a))[0] ?? {};
     const several = new Set(captions).size > 1;
     const earlier = memory.renders ?? [];
@@ -33,8 +39,15 @@ export function collectRenders(prompt, outputs, memoryOf) {
         caption: several ? captions[index] : report.caption,
         state: several ? null : prompt[id].inputs.state,
         incoming: report.incoming,
+        ...(!several && {
+          lineage: notes[id]?.lineage,
+          placed: reported("placed")?.placed,
+          found: reported("found")?.found[index],
+          items: reported("found")?.items,
+        }),
       }))
       .filter(({ image }) => !earlier.some((each) => JSON.stringify(each.image) === JSON.stringify(image)));
-    if (fresh.length) memory.update({ renders: [...fresh.reverse(), ...earlier].slice(0, MAX_RENDERS) });
+    if (fresh.length)
+      memory.update({ renders: [...fresh.reverse(), ...earlier].slice(0, MAX_RENDERS), chosen: 0, corrections: {} });
   }
 }

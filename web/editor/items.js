@@ -25,6 +25,8 @@ function tools(store, list, index, form) {
     });
   const move = (to) => () =>
     store.editList(list, (all) => all.splice(to, 0, ...all.splice(index, 1)), open ? to : null);
+  const fields = isSection(value) ? Object.keys(value) : [];
+  const locked = fields.length > 0 && fields.every((key) => item.locks.includes(key));
   const leavingOut = (change, selected) => () => {
     form.onLeftOut(list, store.get([list, index]));
     store.editList(list, change, selected);
@@ -32,6 +34,15 @@ function tools(store, list, index, form) {
   return [
     tool("up", "Move up", move(index - 1), { disabled: index === 0 }),
     tool("down", "Move down", move(index + 1), { disabled: index === entries.length - 1 }),
+    tool(
+      "lock",
+      "Lock",
+      () => store.editList(list, (all) => (all[index].item.locks = locked ? [] : fields), open ? index : null),
+      {
+        "aria-pressed": String(locked),
+        title: "Lock every field, and keep it out of a redraw's region",
+      },
+    ),
     tool("copy", "Duplicate", () => store.add(list, value, index + 1)),
     tool(
       item.muted ? "hidden" : "eye",
@@ -79,7 +90,9 @@ function card(store, list, index, fields, form) {
     element.classList.toggle(
       "fe-changed",
       store.tracking &&
-        (item.muted || Object.keys({ ...now, ...store.baseAt(path) }).some((key) => store.isChanged([...path, key]))),
+        (item.muted ||
+          Boolean(store.itemOf(path)?.box) ||
+          Object.keys({ ...now, ...store.baseAt(path) }).some((key) => store.isChanged([...path, key]))),
     );
   });
   if (!open) return element;

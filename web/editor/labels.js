@@ -9,8 +9,8 @@ export function placeLabels(stage, markers) {
   const taken = [];
   for (const { element, label } of markers) {
     const [width, height] = [label.offsetWidth + 1, label.offsetHeight + 1];
-    const left = Math.max(Math.min(element.offsetLeft - width / 2, frameWidth - width), 0);
-    const wanted = Math.max(element.offsetTop - element.offsetHeight / 2 - height, 0);
+    const left = Math.max(Math.min(element.offsetLeft + (element.offsetWidth - width) / 2, frameWidth - width), 0);
+    const wanted = Math.max(element.offsetTop - height, 0);
     const isFree = (top) =>
       top >= 0 &&
       top + height <= frameHeight &&

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { watchRuns } from "../results/runs.js";
 import { isLoading, onScreen, redraw, redrawNow, shownNodes } from "../results/screen.js";
 import { after, loadStyles, takeOver, widgetOf } from "../shared.js";
-import { Editor, linkOf } from "./editor.js";
+import { Editor } from "./editor.js";
 import { collectRenders } from "./history.js";
 
 const TYPE = "FiboCaptionEditor";
@@ -16,7 +16,7 @@ const attached = new WeakMap();
 
 function prepare(node) {
   const widget = widgetOf(node, "state");
-  widget.hidden = widget.options.hidden = true;
+  for (const each of [widget, widgetOf(node, "hold")]) each.hidden = each.options.hidden = true;
   const options = { serialize: false, hideOnZoom: false, getMinHeight: () => 440 };
   Object.assign(node.addDOMWidget("editor", "fibo_editor", h("div.host"), options), {
     serialize: false,
@@ -51,15 +51,26 @@ onScreen((nodes, workflow) => {
   }
 });
 
+/** In the workflow that goes into the run's PNGs, so that one of those can be run again. */
+function saveHold(workflow, node, text) {
+  const graph =
+    node.graph === app.rootGraph ? workflow : workflow?.definitions?.subgraphs.find(({ id }) => id === node.graph.id);
+  const saved = graph?.nodes.find(({ id }) => String(id) === String(node.id));
+  if (!saved) return;
+  saved.widgets_values[1] = text;
+  if (saved.widgets_values_named) saved.widgets_values_named.hold = text;
+}
+
 watchRuns({
-  queued(prompt) {
-    const queued = shownNodes().filter(({ id, node }) => prompt[id]?.class_type === TYPE && attached.has(node));
-    // A link from a muted or bypassed node brings nothing, and the saved state may lack what last came in.
-    for (const { id, node } of queued) {
-      const store = attached.get(node)?.store;
-      if (store?.tracking && !("caption" in prompt[id].inputs)) prompt[id].inputs.state = store.text;
+  queued(prompt, workflow) {
+    const notes = {};
+    for (const { id, node } of shownNodes()) {
+      const editor = prompt[id]?.class_type === TYPE && attached.get(node);
+      if (!editor) continue;
+      notes[id] = editor.queued(prompt, id);
+      saveHold(workflow, node, prompt[id].inputs.hold);
     }
-    return Object.fromEntries(queued.map(({ id, node }) => [id, { link: linkOf(node) }]));
+    return notes;
   },
   ended: collectRenders,
 });

@@ -2,6 +2,7 @@
 import { api } from "../../../scripts/api.js";
 import { button, h, iconButton, onEscape, refill } from "../dom.js";
 import { ask } from "../server.js";
+import { chosenIn } from "./history.js";
 import { asText, isSection, toJson } from "./values.js";
 import { kindOf } from "./verdicts.js";
 
@@ -69,9 +70,9 @@ async function comparison(older, newer, close) {
 /**
  * `overlay` is where a comparison opens.
  * @param {Store} store
- * @param {{ memory: Memory, stage: { show(url?: string): void }, overlay: HTMLElement, report: RunReported, replace(text: string): Promise<void> }} parts
+ * @param {{ memory: Memory, stage: { show(render?: Render, url?: string): void }, onChoice(): void, overlay: HTMLElement, report: RunReported, replace(text: string): Promise<void> }} parts
  */
-export function rendersView(store, { memory, stage, overlay, report, replace }) {
+export function rendersView(store, { memory, stage, onChoice, overlay, report, replace }) {
   const strip = h("div.strip", { role: "group", "aria-label": "Recent renders" });
   const advice = h("span.phrase");
   const compare = button("Compare", () => {
@@ -80,15 +81,14 @@ export function rendersView(store, { memory, stage, overlay, report, replace }) 
   });
   /** @type {Render[] | null} those chosen so far, while the user picks two to compare */
   let picked = null;
-  /** @type {Render | null} the one behind the stage, if it isn't the newest */
-  let shown = null;
-  /** @type {Render[] | undefined} */
+  /** @type {unknown[] | undefined} */
   let listed;
   const all = () => memory.renders ?? [];
 
   async function goBack(entry) {
-    shown = entry;
+    memory.update({ chosen: all().indexOf(entry), corrections: {} });
     render();
+    onChoice();
     // The saved state also has that moment's locks and muted objects, but it only holds over the same incoming caption.
     if (!entry.state || entry.incoming !== store.incoming) return replace(entry.caption);
     await replace(toJson((await ask("state", { state: entry.state, incoming: entry.incoming })).state));
@@ -112,7 +112,7 @@ export function rendersView(store, { memory, stage, overlay, report, replace }) 
   }
 
   function render() {
-    const behind = all().find((each) => each === shown) ?? all()[0];
+    const behind = chosenIn(memory);
     // Previews are deleted when ComfyUI restarts. Their captions are still worth going back to.
     const thumbnail = (entry, index) =>
       h(
@@ -122,7 +122,7 @@ export function rendersView(store, { memory, stage, overlay, report, replace }) 
           "data-key": `render ${index}`,
           "aria-label": `Render ${index + 1}`,
           "aria-pressed": String(picked ? picked.includes(entry) : entry === behind),
-          title: picked ? "Compare this one" : "Go back to this render's caption",
+          title: picked ? "Compare this one" : "Go back to this render and its caption",
           onclick: () => report(() => (picked ? pick(entry) : goBack(entry))),
         },
         h("img", {
@@ -136,12 +136,12 @@ export function rendersView(store, { memory, stage, overlay, report, replace }) 
     advice.textContent = picked ? "Pick two" : "";
     compare.disabled = all().length < 2;
     compare.setAttribute("aria-pressed", String(Boolean(picked)));
-    stage.show(behind && urlOf(behind));
+    stage.show(behind, behind && urlOf(behind));
   }
 
   function redraw() {
-    if (listed === memory.renders) return;
-    [listed, shown] = [memory.renders, null];
+    if (listed?.[0] === memory.renders && listed?.[1] === memory.chosen) return;
+    listed = [memory.renders, memory.chosen];
     render();
   }
 

@@ -2,6 +2,7 @@
 import { isSection, parseJson, same, toJson } from "./values.js";
 
 export const LISTS = ["objects", "text_render"];
+export const SIZE_KEYS = { objects: "relative_size", text_render: "size" };
 const UNDO_STEPS = 200;
 const PAUSE = 1000; // milliseconds without a key that end one undo step of typing
 
@@ -272,11 +273,13 @@ export class Store extends EventTarget {
   }
 
   /**
-   * Write inside an `edit`. Nothing or empty text removes the field.
+   * Write inside an `edit`. Nothing or empty text removes the field. A new place or size ends the item's box.
    * @param {Path} path
    * @param {unknown} value
    */
   put(path, value) {
+    const item = this.itemOf(path);
+    if (item?.box && ["location", SIZE_KEYS[path[0]]].includes(path[2])) item.box = null;
     let holder = this.state.caption;
     for (const step of path.slice(0, -1)) {
       const inner = at(holder, [step]);
@@ -300,6 +303,16 @@ export class Store extends EventTarget {
   /** @param {Path} path */
   itemOf(path) {
     return isInList(path) ? this.entries(String(path[0]))[path[1]]?.item : undefined;
+  }
+
+  /**
+   * To write inside an `edit`.
+   * @param {string} list
+   * @param {number} index
+   */
+  marks(list, index) {
+    this.state.items[list] = this.entries(list).map((entry) => entry.item);
+    return this.state.items[list][index];
   }
 
   /** @param {Path} path */
@@ -338,7 +351,7 @@ export class Store extends EventTarget {
     };
     if (!LISTS.includes(key) || !Array.isArray(this.get([key]) ?? [])) return fields([key]);
     const each = this.entries(key).map(({ item }, index) =>
-      item.origin === null ? 1 : fields([key, index]) + Number(item.muted),
+      item.origin === null ? 1 : fields([key, index]) + Number(item.muted) + Number(Boolean(item.box)),
     );
     return each.reduce((sum, count) => sum + count, this.removed(key).length + Number(this.isReordered(key)));
   }
@@ -355,9 +368,7 @@ export class Store extends EventTarget {
     this.edit(
       (state) => {
         if (this.itemOf(path)) {
-          const list = String(path[0]);
-          state.items[list] = this.entries(list).map((entry) => entry.item);
-          const item = state.items[list][path[1]];
+          const item = this.marks(String(path[0]), Number(path[1]));
           item.locks = toggled(item.locks, path[2]);
         } else state.locks = toggled(state.locks, path.join("."));
       },

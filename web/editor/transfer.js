@@ -20,8 +20,9 @@ function copyText(text) {
 /**
  * @param {Store} store
  * @param {Notices} notices
+ * @param {() => void} onImport
  */
-export function transferView(store, { report, say }) {
+export function transferView(store, { report, say }, onImport) {
   /** @param {string} text a caption or a state. Only locks are carried over. */
   async function replace(text) {
     const kept = await store.editOnServer("replace", { text });
@@ -30,7 +31,7 @@ export function transferView(store, { report, say }) {
     if (kept.length) say(`Locks kept ${kept.slice(0, 6).join(", ")}${kept.length > 6 ? " and more" : ""}.`);
   }
 
-  const bring = (file) => report(async () => replace(await ask("file", file)));
+  const bring = (file) => report(async () => (await replace(await ask("file", file)), onImport()));
   const chooser = h("input", {
     type: "file",
     accept: ".json,.txt,.png",

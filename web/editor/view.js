@@ -2,6 +2,7 @@
 import { dialView } from "./dial.js";
 import { button, debounced, h, iconButton } from "../dom.js";
 import { formView } from "./form.js";
+import { holdingView } from "./holding.js";
 import { noticesView } from "./notices.js";
 import { rendersView } from "./renders.js";
 import { reviewView } from "./review.js";
@@ -67,12 +68,32 @@ function upstreamBar(store, graph, form, revertAll) {
  * @param {Sources} sources
  * @param {Graph} graph
  */
-export function editorView(store, schema, { memory, review }, graph) {
+export function editorView(store, schema, sources, graph) {
+  const { memory, review } = sources;
   const notices = noticesView(store);
   const { report } = notices;
-  const [form, transfer] = [formView(store, schema, { memory, notices }), transferView(store, notices)];
-  const [stage, overlay, tokens] = [stageView(store, schema), h("div.overlay"), tokenCount(store, graph)];
-  const renders = rendersView(store, { memory, stage, overlay, report, replace: transfer.replace });
+  /** An imported caption is of another picture, so no render is held. */
+  function startAnew() {
+    memory.update({ chosen: -1, corrections: {} });
+    renders.redraw();
+    holding.render();
+  }
+  const [form, transfer] = [formView(store, schema, { memory, notices }), transferView(store, notices, startAnew)];
+  const [stage, overlay, tokens] = [
+    stageView(store, schema, graph, form.listInUse),
+    h("div.overlay"),
+    tokenCount(store, graph),
+  ];
+  const holding = holdingView(store, sources, graph);
+  stage.element.append(holding.brush);
+  const renders = rendersView(store, {
+    memory,
+    stage,
+    onChoice: holding.render,
+    overlay,
+    report,
+    replace: transfer.replace,
+  });
   const reviewing = reviewView(store, { review, overlay });
   const revertAll = () => report(() => transfer.replace(toJson(store.state.base)));
 
@@ -103,7 +124,7 @@ export function editorView(store, schema, { memory, review }, graph) {
     h(
       "div.columns",
       {},
-      h("div.left", {}, h("div.frame", {}, stage.element), dialView(store), renders.element),
+      h("div.left", {}, h("div.frame", {}, stage.element), holding.element, dialView(store), renders.element),
       h("div.right", {}, form.tabs, form.panel),
       overlay,
     ),
@@ -137,8 +158,7 @@ export function editorView(store, schema, { memory, review }, graph) {
     root,
     /** After the graph or the memory may have changed. */
     redraw() {
-      stage.fit(graph.aspect);
-      for (const part of [renders.redraw, reviewing.render, tokens.redraw]) part();
+      for (const part of [stage.fit, renders.redraw, holding.render, reviewing.render, tokens.redraw]) part();
     },
     settled: () => Promise.all([form.settled(), store.asking]),
   };

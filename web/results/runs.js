@@ -65,18 +65,22 @@ class Run {
       text: textOf(output ?? {}),
       pictures,
       report: latest,
+      run: this.id,
       note: this.record.notes[node],
     });
   }
 
   /** What earlier runs said no longer holds for the nodes that this one didn't get through. */
+  clearSkipped() {
+    const { types, done, cached = [] } = this.record;
+    for (const id of Object.keys(types)) if (!done.includes(id) && !cached.includes(id)) this.memory(id)?.update(BLANK);
+  }
+
   stop(id, changes, anyNode = false) {
     if (this.record.stopped) return;
     this.record.stopped = true;
-    const { types, done, cached = [] } = this.record;
-    for (const each of Object.keys(types))
-      if (!done.includes(each) && !cached.includes(each)) this.memory(each)?.update(BLANK);
-    if (!done.includes(id)) this.memory(id, anyNode)?.update(changes);
+    this.clearSkipped();
+    if (!this.record.done.includes(id)) this.memory(id, anyNode)?.update(changes);
   }
 
   execution_error({ node_id, exception_type, exception_message }) {
@@ -93,7 +97,9 @@ class Run {
     if (history) {
       for (const [node, output] of Object.entries(history.outputs)) this.executed({ node, output });
       for (const [type, detail] of history.status.messages) if (MESSAGES.includes(type)) this[type](detail);
-      for (const watcher of watchers) watcher.ended?.(history.prompt[2], history.outputs, (id) => this.memory(id));
+      if (!this.record.stopped) this.clearSkipped();
+      for (const watcher of watchers)
+        watcher.ended?.(history.prompt[2], history.outputs, (id) => this.memory(id), this.record.notes);
     }
     delete this.workflow.runs[this.id];
     keep(this.workflow);
@@ -121,7 +127,7 @@ function watchQueueing() {
   api.queuePrompt = function (number, data, ...more) {
     const [workflow, prompt] = [recall(), data.output];
     const types = Object.fromEntries(Object.entries(prompt).map(([id, node]) => [id, node.class_type]));
-    const notes = Object.assign({}, ...watchers.map((watcher) => watcher.queued?.(prompt)));
+    const notes = Object.assign({}, ...watchers.map((watcher) => watcher.queued?.(prompt, data.workflow)));
     const request = queuePrompt.call(this, number, data, ...more);
     inTurn(() =>
       request.then(

@@ -1,0 +1,1 @@
+"""Drawing part of a picture: finding a region or an object, Redraw, boxes and windows."""
