@@ -3,8 +3,10 @@
 from comfy_api.latest import ComfyExtension, io
 
 from . import (
+    batches,
     caption_files,
     captions,
+    checking,
     conditioning,
     datasets,
     editor,
@@ -37,6 +39,8 @@ class FiboExtension(ComfyExtension):
             editor,
             captions,
             sweeps,
+            batches,
+            checking,
             caption_files,
             datasets,
             training,

@@ -28,6 +28,11 @@ def caption_output(tooltip: str, **more: Any) -> Any:
     return io.String.Output("caption_out", "caption", tooltip=tooltip, **more)
 
 
+def library_input() -> Any:
+    tooltip = "The library entries that this node's @names stand for. The browser fills it in."
+    return io.String.Input("library", default="", optional=True, socketless=True, tooltip=tooltip)
+
+
 def helper_input(name: str, tooltip: str, usual: str = NONE, **more: Any) -> io.Combo.Input:
     options = [*helper_models()]
     return io.Combo.Input(

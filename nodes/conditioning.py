@@ -4,9 +4,11 @@ from functools import lru_cache
 from typing import Any
 
 import comfy.model_management
+import psutil
 import torch
 from comfy_api.latest import io
 from comfy_execution.graph_utils import is_link
+from comfy_execution.utils import get_executing_context
 from node_helpers import conditioning_set_values
 
 from ..fibo_model.caption import (
@@ -32,6 +34,7 @@ from .native.clip import tokenizer_of
 from .native.sampling import ENCODE_REFERENCE
 from .native.sparse import EDIT_AREA
 
+RAM_MARGIN = 2**29
 CUSTOM, MAX_BATCH = "custom", 64
 SIZES: dict[str, tuple[int, int] | None] = {f"{w}x{h}": (w, h) for w, h in TRAINED_SIZES} | {CUSTOM: None}
 
@@ -70,13 +73,25 @@ def _outputs() -> list[Any]:
     ]
 
 
+def _require_room(conditioning: Any) -> None:
+    """ComfyUI encodes a whole list of captions before it draws the first."""
+    context, size = get_executing_context(), conditioning[0][0].nbytes
+    if context and context.list_index and psutil.virtual_memory().available < RAM_MARGIN + 2 * size:
+        raise FiboError(
+            f"RAM is full after {context.list_index:,} captions of this list. Give the list to FIBO Table, which draws "
+            "any number."
+        )
+
+
 def _encode(clip: Any, caption: CaptionData, negative: str, default_negative: bool) -> tuple[list[Any], str, int]:
     """Both conditionings, and the caption as the encoder read it, with its length."""
     wire = to_wire(caption)
     count = tokenizer_of(clip).count(wire)
     with naming("negative"):
         against = encoder_text(negative) or (negative_for(caption) if default_negative else "")
-    return [clip.encode_from_tokens_scheduled(clip.tokenize(text)) for text in (wire, against)], wire, count
+    conditions = [clip.encode_from_tokens_scheduled(clip.tokenize(text)) for text in (wire, against)]
+    _require_room(conditions[0])
+    return conditions, wire, count
 
 
 def _empty(width: int, height: int, batch_size: int) -> dict[str, torch.Tensor]:

@@ -10,6 +10,7 @@ from comfy.utils import ProgressBar
 from comfy_api.latest import io
 
 from ..fibo_model.caption import read_caption, to_wire
+from ..fibo_model.caption.library import Library
 from ..fibo_model.caption.paths import split_paths
 from ..fibo_model.errors import FiboError
 from ..fibo_model.expand.folder import caption_folder, plan_captioning
@@ -19,7 +20,7 @@ from ..fibo_model.expand.remote.endpoints import endpoint_names, find_endpoint, 
 from ..fibo_model.expand.remote.writer import RemoteWriter
 from ..fibo_model.expand.request import Request
 from ..fibo_model.files.images import upright_rgb
-from .common import as_images, caption_input, caption_output, schema, show_status, status
+from .common import as_images, caption_input, caption_output, library_input, schema, show_status, status
 from .folders import MODELS, change_stamp, choose, input_folders
 from .native.writers import as_writer, load_language_model
 
@@ -36,7 +37,7 @@ WRITER_INPUT = io.MultiType.Input(
 
 
 def _text_input(name: str, placeholder: str, tooltip: str, **more: Any) -> io.String.Input:
-    tooltip += " Any language. Text in quotes is drawn in the image, letter for letter."
+    tooltip += " Any language. Text in quotes is drawn in the image, letter for letter. @name is a library entry."
     return io.String.Input(name, multiline=True, default="", placeholder=placeholder, tooltip=tooltip, **more)
 
 
@@ -64,13 +65,21 @@ def _sampling() -> list[Any]:
     ]
 
 
+def _house_style() -> list[Any]:
+    tooltip = "A house style that the caption should follow. Its quotes are not drawn. It may name @entries."
+    return [io.String.Input("style_guide", default="", optional=True, tooltip=tooltip), library_input()]
+
+
 def _edit_input() -> io.Boolean.Input:
     tooltip = "Write a caption for FIBO Edit Encode: it describes the result, and has an edit_instruction."
     return io.Boolean.Input("for_edit", default=False, optional=True, tooltip=tooltip)
 
 
-def _options(seed: int = 0, temperature: float = -1, for_edit: bool = False) -> dict[str, Any]:
-    return {"seed": seed, "temperature": temperature if temperature >= 0 else None, "edit": for_edit}
+def _options(
+    seed: int = 0, temperature: float = -1, for_edit: bool = False, style_guide: str = "", library: str = ""
+) -> dict[str, Any]:
+    options = {"seed": seed, "temperature": temperature if temperature >= 0 else None, "edit": for_edit}
+    return options | {"guide": style_guide, "library": Library.read(library, "library")}
 
 
 def _progress_callback(node: type[io.ComfyNode], total: int) -> Callable[[int, str], None]:
@@ -147,7 +156,12 @@ class FiboGenerate(io.ComfyNode):
             "FIBO Generate",
             "Writes a full caption from a short idea.",
             menu="writing",
-            inputs=[WRITER_INPUT, _text_input("idea", "An idea for an image", "What to draw."), *_sampling()],
+            inputs=[
+                WRITER_INPUT,
+                _text_input("idea", "An idea for an image", "What to draw."),
+                *_sampling(),
+                *_house_style(),
+            ],
             outputs=[caption_output("The caption, for FIBO Text Encode or the editor.")],
         )
 
@@ -177,6 +191,7 @@ class FiboRefine(io.ComfyNode):
                 ),
                 _edit_input(),
                 *_sampling(),
+                *_house_style(),
             ],
             outputs=[
                 caption_output("The changed caption. An editor that it feeds can accept or reject each change."),
@@ -212,6 +227,7 @@ class FiboInspire(io.ComfyNode):
                 _text_input("instruction", "Optional: what to change", "A change to describe.", optional=True),
                 _edit_input(),
                 *_sampling(),
+                *_house_style(),
             ],
             outputs=[caption_output("One caption for each image.", is_output_list=True)],
         )

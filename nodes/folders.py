@@ -15,10 +15,12 @@ from ..fibo_model.checkpoint.folder import DEMO, DEMO_FOLDER, UNFINISHED
 from ..fibo_model.checkpoint.locate import ModelFolders
 from ..fibo_model.data.listing import Listing
 from ..fibo_model.errors import FiboError
+from ..fibo_model.files.names import RESERVED
 
 T = TypeVar("T")
 NONE = "none"
-RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)  # names of Windows devices
+EXAMPLE_TABLE = Path(__file__).parents[1] / "workflows" / "example-campaign.csv"
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl")
 
 
 def download_folder() -> Path:
@@ -91,6 +93,15 @@ def caption_sources() -> dict[str, Path]:
     root = Path(folder_paths.get_input_directory())
     folders = {f"{name}/": path for name, path in input_folders().items() if path}
     return folders | {file.name: file for file in sorted(root.glob("*")) if file.suffix.lower() in CAPTION_SUFFIXES}
+
+
+def table_files() -> dict[str, Path | None]:
+    """The template's example, then those in the input folder and the folders directly inside it."""
+    root = Path(folder_paths.get_input_directory())
+    files = [
+        file for pattern in ("*", "*/*") for file in sorted(root.glob(pattern)) if file.suffix.lower() in TABLE_SUFFIXES
+    ]
+    return {NONE: None, EXAMPLE_TABLE.name: EXAMPLE_TABLE} | {file.relative_to(root).as_posix(): file for file in files}
 
 
 def _with_dates(prefix: str) -> str:

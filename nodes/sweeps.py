@@ -21,6 +21,13 @@ class Layout(BaseModel):
     labels: list[str]
 
 
+def read_layout(text: str) -> Layout:
+    try:
+        return Layout.model_validate_json(text)
+    except ValidationError:
+        raise FiboError("layout must come from the layout output of FIBO Sweep.") from None
+
+
 class FiboSweep(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -55,7 +62,7 @@ class FiboSweep(io.ComfyNode):
             ],
             outputs=[
                 caption_output("A list: what follows runs once for each caption.", is_output_list=True),
-                io.String.Output("layout", tooltip="For FIBO Sweep Grid."),
+                io.String.Output("layout", tooltip="For FIBO Table or FIBO Sweep Grid."),
             ],
         )
 
@@ -85,10 +92,7 @@ class FiboSweepGrid(io.ComfyNode):
 
     @classmethod
     def execute(cls, images: list[Any], layout: list[str]) -> io.NodeOutput:
-        try:
-            plan = Layout.model_validate_json(layout[0])
-        except ValidationError:
-            raise FiboError("layout must come from the layout output of FIBO Sweep.") from None
+        plan = read_layout(layout[0])
         if len(images) != len(plan.labels):
             raise FiboError(f"The sweep has {len(plan.labels)} cells, but {len(images)} results came in.")
         height, width = images[0].shape[1:3]

@@ -55,6 +55,7 @@ const ICONS = {
   remove: "M5 7h14M10 4h4M7 7l1 13h8l1-13",
   expand: "M14 4h6v6M20 4l-6 6M10 20H4v-6M4 20l6-6",
   open: "M3 19V5h6l2 2h8v3M3 19l3-9h16l-3 9z",
+  picture: "M4 5h16v14H4zm0 11 5-5 4 4 2-2 5 5M15.5 9h.01",
   save: "M12 4v11m-4-4 4 4 4-4M5 19h14",
 };
 

@@ -209,6 +209,14 @@ interface RunWatcher {
   ): void;
 }
 
+/** An entry of the library. `tab` is its kind. */
+interface Preset {
+  tab: string;
+  name: string;
+  id?: string;
+  values: Caption;
+}
+
 /** A model that FIBO Download can fetch. */
 interface Source {
   name: string;

@@ -137,15 +137,22 @@ def as_section(item: Any) -> dict[str, Any]:
     return item if isinstance(item, dict) else {"description": item}
 
 
+def read_place(phrase: Any) -> tuple[int | None, int | None]:
+    """A column and a row of the 3×3 grid. Each is None if the phrase says nothing of it."""
+    middle = 1 if _has(phrase, r"cent(?:er|re)\w*|central|middle") else None
+    sides = ((_has(phrase, low), _has(phrase, high)) for low, high in _SIDES)
+    column, row = (1 + high - low if low or high else middle for low, high in sides)
+    return column, row
+
+
 def names_a_place(item: Any) -> bool:
-    words = "|".join(word for pair in _SIDES for word in pair)
-    return _has(as_section(item).get("location"), rf"{words}|cent(?:er|re)\w*|central|middle")
+    return read_place(as_section(item).get("location")) != (None, None)
 
 
 def box_from_phrases(name: str, item: Any, frame: Box) -> Box:
     """A rough guess, for an item that nobody has looked for."""
     place, size = (as_section(item).get(key) for key in ("location", SIZE_KEYS[name]))
-    column, row = (1 + _has(place, high) - _has(place, low) for low, high in _SIDES)
+    column, row = (1 if each is None else each for each in read_place(place))
     step = _has(size, "large|big|huge|dominant|fills") - _has(size, "small|tiny|little")
     span = [*SPANS.values()][2 + step * (1 + _has(size, "very|extremely|tiny|huge|dominant|fills"))]
     side = span * math.sqrt(frame.area)

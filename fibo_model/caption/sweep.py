@@ -7,7 +7,7 @@ from ..errors import FiboError
 from .paths import parse_path, set_attribute, split_setting
 from .schema import CaptionData
 
-MAX_CELLS = 64
+MAX_CELLS = 4096
 EDIT_COLUMNS = 4
 
 Setting = tuple[str, str]  # a path and its value
@@ -24,7 +24,7 @@ def _lines(text: str) -> list[str]:
 
 def _check_count(count: int) -> None:
     if count > MAX_CELLS:
-        raise FiboError(f"This sweep has {count:,} cells; the limit is {MAX_CELLS}.")
+        raise FiboError(f"This sweep has {count:,} cells; the limit is {MAX_CELLS:,}.")
 
 
 def _cell(caption: CaptionData, *settings: Setting) -> Cell:

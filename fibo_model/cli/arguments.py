@@ -11,6 +11,7 @@ from .comfyui import locate_lora
 
 MODEL_HELP = "a model folder, the name of one in ComfyUI's models/fibo, or demo (a small model that is not FIBO)"
 LORA_HELP = "a LoRA's file, a peft folder, or a name in ComfyUI's models/loras; repeatable"
+LIBRARY_HELP = "the entries that @names stand for; default: fibo-presets.json in ComfyUI's user folder"
 NEGATIVE_HELP = "default: Bria's for photographs, or else empty"
 SHOWN_HELP = "the caption that the picture shows, as a file or as text; our own PNGs bring theirs"
 EDIT_HELP = "write a caption for the Edit models, with an edit_instruction"
@@ -89,6 +90,8 @@ def add_vlm(command: argparse.ArgumentParser) -> None:
         "--messages", default="auto", metavar="KIND", help="general, FIBO-vlm or FIBO-edit-vlm; default: by its name"
     )
     command.add_argument("--dtype", choices=["float32", "bfloat16"], help="default: bfloat16 on a GPU")
+    command.add_argument("--style-guide", metavar="FILE|TEXT", help="a house style; its quotes are not lettering")
+    command.add_argument("--library", type=Path, metavar="FILE", help=LIBRARY_HELP)
 
 
 def add_box(command: argparse.ArgumentParser, meaning: str) -> None:
@@ -139,6 +142,29 @@ def add_picture_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
     find.add_argument("--window", action="append", default=[], metavar="X,Y,W,H", help="print its caption; repeatable")
 
 
+def add_batch_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
+    batch = add("batch", help="draw each row of a table, or each caption in a folder; the same command resumes")
+    batch.add_argument("table", type=Path, metavar="TABLE", help="a CSV or JSONL file, or a folder of captions")
+    batch.add_argument("--caption", metavar="CAPTION", help="the base caption, with {{placeholders}}")
+    add_model(batch)
+    batch.add_argument("--out", type=Path, required=True, metavar="DIR")
+    batch.add_argument("--size", action="append", default=[], metavar="WxH", help="for rows that give none; repeatable")
+    add_sampling(batch)
+    batch.add_argument("--negative", metavar="TEXT", help=NEGATIVE_HELP)
+    batch.add_argument("--library", type=Path, metavar="FILE", help=LIBRARY_HELP)
+    batch.add_argument("--vlm", metavar="NAME|DIR", help="a vision model or an endpoint that checks each picture")
+    batch.add_argument("--best-of", type=within(int, 1, 16), default=1, metavar="N", help="keep the best of N seeds")
+
+    check = add("check", help="say, field by field, whether a picture shows its caption")
+    check.add_argument("image", type=Path, metavar="IMAGE")
+    check.add_argument("caption", nargs="?", metavar="CAPTION", help="default: the one that the PNG carries")
+    check.add_argument("--vlm", required=True, metavar="NAME|DIR", help="a vision model or an endpoint")
+    check.add_argument("--dtype", choices=["float32", "bfloat16"], help="default: bfloat16 on a GPU")
+    check.add_argument(
+        "--seen", action="store_true", help="print the caption as the picture shows it, for redraw --before"
+    )
+
+
 def parser() -> Parser:
     root = Parser(prog="fibo", description="Bria's FIBO text-to-image model on the command line.")
     add = root.add_subparsers(dest="command", required=True, parser_class=CommandParser).add_parser
@@ -168,6 +194,7 @@ def parser() -> Parser:
     add_box(generate, "where to put an item")
     add_fast(generate)
     add_picture_commands(add)
+    add_batch_commands(add)
 
     expand = add("expand", help="write a caption from an idea")
     expand.add_argument("text", metavar="TEXT", help="the idea, or - for standard input; text in quotes is drawn")

@@ -8,11 +8,11 @@ from tqdm import tqdm
 from ..expand.folder import caption_folder, plan_captioning
 from ..expand.request import Request
 from ..files.images import read_image
-from .writing import open_writer, print_caption
+from .writing import open_writer, print_caption, writing_options
 
 
 def run(args: Namespace) -> None:
-    request = Request("inspire", args.instruction, seed=args.seed, temperature=args.temperature, edit=args.edit)
+    request = Request("inspire", args.instruction, **writing_options(args), edit=args.edit)
     if not args.image.is_dir():
         return print_caption(args, replace(request, images=(read_image(args.image),)))
     if (work := plan_captioning(args.image)).todo:

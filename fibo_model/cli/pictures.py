@@ -73,13 +73,15 @@ class Picture:
 
 
 @contextmanager
-def painter_for(args: Namespace, pipeline: Pipeline | None = None) -> Iterator[PipelinePainter]:
+def painter_for(
+    args: Namespace, pipeline: Pipeline | None = None, shows_passes: bool = True
+) -> Iterator[PipelinePainter]:
     given = {name: getattr(args, name, None) for name in ("steps", "cfg", "seed", "negative", "fast")}
     if given["negative"]:
         with naming("negative"):
             given["negative"] = encoder_text(given["negative"])
     pipeline = pipeline or load_pipeline(args.model, args.lora, args.dtype)
-    with tqdm(desc="passes", unit="", delay=0.1) as bar:
+    with tqdm(desc="passes", unit="", delay=0.1, disable=not shows_passes) as bar:
         changes = {name: value for name, value in given.items() if value is not None}
         yield PipelinePainter.of(pipeline, on_step=bar.update, **changes)
 

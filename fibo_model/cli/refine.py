@@ -6,10 +6,10 @@ from ..caption import read_caption
 from ..caption.paths import split_paths
 from ..expand.request import Request
 from .caption import text_from
-from .writing import print_caption
+from .writing import print_caption, writing_options
 
 
 def run(args: Namespace) -> None:
     caption, locks = read_caption(text_from(args.caption, or_text=True)), split_paths(*args.lock)
-    options = {"seed": args.seed, "temperature": args.temperature, "edit": args.edit}
+    options = writing_options(args) | {"edit": args.edit}
     print_caption(args, Request("refine", args.instruction, caption=caption, locks=locks, **options))

@@ -16,6 +16,7 @@ MAX_TABLE_BYTES = 1_000_000_000
 MISSING = ("", "nan", "NaN", "NULL", "null", "None", "#N/A", "<NA>")  # as pandas, databases and spreadsheets write it
 SPACE_AFTER_CELL = re.compile(r'(?<!")((?:"")*") +$')
 Aliases = Mapping[str, Sequence[str]]  # each column's names, in lower case and without separators
+Header = tuple[int, str, list[str]]  # its line's index, its delimiter and its cells
 
 
 @dataclass(frozen=True)
@@ -25,31 +26,38 @@ class Record:
     fault: str = ""
 
 
+def plain_name(column: str) -> str:
+    return re.sub(r"[\W_]", "", column).lower()
+
+
 def find_columns(names: Sequence[str], aliases: Aliases) -> dict[str, int]:
     """Where each column is, whatever its case, spaces and underscores."""
-    plain = [re.sub(r"[\W_]", "", name).lower() for name in names]
+    plain = [*map(plain_name, names)]
     found = {column: [plain.index(name) for name in known if name in plain] for column, known in aliases.items()}
     return {column: places[0] for column, places in found.items() if places}
 
 
-def _record(line: int, columns: dict[str, int], cells: Sequence[Any]) -> Record:
-    present = {column: cells[index] for column, index in columns.items() if index < len(cells)}
+def _record(line: int, columns: dict[str, int], cells: Sequence[Any], missing: Sequence[str] = MISSING) -> Record:
+    present = {
+        column: cells[index] for column, index in columns.items() if index < len(cells) and cells[index] is not None
+    }
     texts = {column: cell if isinstance(cell, str) else json.dumps(cell) for column, cell in present.items()}
-    return Record(line, {column: text for column, text in texts.items() if text.strip() not in MISSING})
+    return Record(line, {column: text for column, text in texts.items() if text.strip() not in missing})
 
 
 def read_lines(path: Path) -> list[str]:
     return io.StringIO(read_text(path, MAX_TABLE_BYTES), newline=None).readlines()
 
 
-def find_header(lines: list[str], aliases: Aliases, required: set[str]) -> tuple[int, str, list[str]] | None:
-    """Its index, its delimiter and its cells. A spreadsheet may put a title or `sep=;` first."""
+def _possible_headers(lines: list[str]) -> Iterator[Header]:
+    """A spreadsheet may put a title or `sep=;` first."""
     for index, line in enumerate(lines[:20]):
         for delimiter in ",;\t|":
-            header = next(csv.reader([line[:10_000]], delimiter=delimiter), [])
-            if required <= find_columns(header, aliases).keys():
-                return index, delimiter, header
-    return None
+            yield index, delimiter, next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def find_header(lines: list[str], aliases: Aliases, required: set[str]) -> Header | None:
+    return next((each for each in _possible_headers(lines) if required <= find_columns(each[2], aliases).keys()), None)
 
 
 def _typed_cells(line: str, delimiter: str) -> list[str]:
@@ -79,8 +87,18 @@ def read_csv(path: Path, aliases: Aliases, required: set[str], is_row: Callable[
     lines = read_lines(path)
     if not (found := find_header(lines, aliases, required)):
         raise FiboError(f"{path} has no header row with the columns {' and '.join(sorted(required))}.")
+    return _csv_records(lines, found, find_columns(found[2], aliases), is_row)
+
+
+def _csv_records(
+    lines: list[str],
+    found: Header,
+    columns: dict[str, int],
+    is_row: Callable[[Record], bool],
+    missing: Sequence[str] = MISSING,
+) -> Iterator[Record]:
     index, delimiter, header = found[0] + 1, found[1], found[2]
-    columns, width = find_columns(header, aliases), max(i for i, name in enumerate(header) if name.strip()) + 1
+    width = max(i for i, name in enumerate(header) if name.strip()) + 1
 
     def line_is_row(line: str) -> bool:
         return delimiter in line and is_row(_record(0, columns, _typed_cells(line, delimiter)))
@@ -92,13 +110,16 @@ def read_csv(path: Path, aliases: Aliases, required: set[str], is_row: Callable[
             cells, count = [], 1
             yield Record(index + 1, fault='A double quote is not closed. Inside a quoted cell, write " as "".')
         if "".join(cells[width:]).strip():
-            yield Record(index + 1, fault="It has more cells than the header. Is the caption in double quotes?")
+            yield Record(
+                index + 1, fault="It has more cells than the header. Is each text with a comma in double quotes?"
+            )
         elif "".join(cells).strip() and cells != header:
-            yield _record(index + 1, columns, cells)
+            yield _record(index + 1, columns, cells, missing)
         index += count
 
 
-def read_jsonl(path: Path, aliases: Aliases) -> Iterator[Record]:
+def read_jsonl(path: Path, aliases: Aliases | None) -> Iterator[Record]:
+    """Without aliases, every key is a column, and only an empty text is a missing value."""
     for number, line in enumerate(read_lines(path), 1):
         if not line.strip():
             continue
@@ -107,7 +128,30 @@ def read_jsonl(path: Path, aliases: Aliases) -> Iterator[Record]:
         except (ValueError, RecursionError) as error:
             yield Record(number, fault=f"It is not valid JSON: {error}.".replace("line 1 ", ""))
             continue
-        if isinstance(values, dict):
+        if not isinstance(values, dict):
+            yield Record(number, fault="It is not a JSON object.")
+        elif aliases:
             yield _record(number, find_columns([*values], aliases), [*values.values()])
         else:
-            yield Record(number, fault="It is not a JSON object.")
+            yield _record(number, {key: index for index, key in enumerate(values)}, [*values.values()], [""])
+
+
+def read_table(path: Path, known: set[str]) -> tuple[list[str], list[Record]]:
+    """Every column, with every cell as it stands. The header is the line with the most `known` plain names."""
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise FiboError(f"{path.name} is a spreadsheet's own file. Save it as CSV UTF-8.")
+    if path.suffix.lower() in (".jsonl", ".ndjson"):
+        records = [*read_jsonl(path, None)]
+        return [*dict.fromkeys(column for record in records for column in record.values)], records
+
+    def known_columns(header: Header) -> int:
+        return len(known.intersection(map(plain_name, header[2])))
+
+    found = max(_possible_headers(lines := read_lines(path)), key=known_columns, default=None)
+    if not found or not known_columns(found):
+        raise FiboError(f"{path.name} has no header row with a placeholder, an attribute path, name, seed or size.")
+    columns = {name.strip(): index for index, name in enumerate(found[2]) if name.strip()}
+    keys = [plain_name(name) for name in found[2] if plain_name(name)]
+    if twice := next((name for name in columns if keys.count(plain_name(name)) > 1), None):
+        raise FiboError(f"{path.name} has two columns called {twice[:60]}.")
+    return [*columns], [*_csv_records(lines, found, columns, lambda _: False, [""])]

@@ -1,6 +1,5 @@
 """A TaBR run as a page and as a table."""
 
-import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
@@ -11,6 +10,7 @@ from PIL import ImageOps
 from ..caption import read_caption
 from ..caption.files import to_readable
 from ..files.atomic import atomic
+from ..files.csv_files import write_csv
 from ..files.images import jpeg_url, read_image
 from .tabr import MEASURES, Comparison, verdict
 
@@ -52,17 +52,16 @@ def write_page(path: Path, entries: Sequence[Entry], comparison: Comparison, not
             page.write(f"\n<section>{_figure(entry.files[0], entry.name)}{''.join(figures)}</section>")
 
 
-def _cell(text: str) -> str:
-    """A spreadsheet would run a name that begins like a formula."""
-    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text
-
-
 def write_table(path: Path, entries: Sequence[Entry], comparison: Comparison) -> None:
     keys, winners = "ab"[: len(comparison.names)], [*MEASURES] * (len(comparison.names) - 1)
-    with atomic(path) as partial, partial.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
-        table = csv.writer(file)
-        columns = [f"{measure}_{key}" for key in keys for measure in MEASURES] + [f"{m}_winner" for m in winners]
-        table.writerow(["file_name", *columns, *(f"caption_{key}" for key in keys)])
-        for entry, scores in zip(entries, comparison.scores):
-            figures = [f"{figure:.4f}" for score in scores for figure in score]
-            table.writerow([_cell(entry.name), *figures, *(verdict(scores, m) for m in winners), *entry.captions])
+    columns = [f"{measure}_{key}" for key in keys for measure in MEASURES] + [f"{m}_winner" for m in winners]
+    rows = (
+        [
+            entry.name,
+            *(round(figure, 4) for score in scores for figure in score),
+            *(verdict(scores, measure) for measure in winners),
+            *entry.captions,
+        ]
+        for entry, scores in zip(entries, comparison.scores)
+    )
+    write_csv(path, ["file_name", *columns, *(f"caption_{key}" for key in keys)], rows)

@@ -5,9 +5,10 @@ from itertools import permutations
 from typing import Any
 
 from ..caption import LEVELS, Caption
+from ..caption.colors import BASIC
 from ..caption.limits import leaves
 from ..caption.paths import known_paths
-from ..caption.schema import THRESHOLDS, AttributePath, Section, slots
+from ..caption.schema import PLACES, THRESHOLDS, AttributePath, Section, slots
 from .locks import is_item_lock
 from .messages import Dialect, style_first
 from .request import Request
@@ -24,6 +25,7 @@ USUAL = ("texture", "appearance_details", "orientation", "shadows", "photographi
 REWORDED = "reworded_prompt"  # FIBO-edit-vlm's name for edit_instruction
 # Written first, then discarded. Without it, a small model changes one phrase and copies what contradicts it.
 PLAN = "edit_plan"
+MAX_SEEN = 12  # things, and texts, that a model may list for Check
 MAX_TEXT = 900  # characters, where a server's grammar is all that stops a loop
 MAX_SERVER_LENGTH = 2000  # llama.cpp refuses a larger maxLength
 
@@ -87,10 +89,26 @@ def fixed_values(request: Request) -> dict[AttributePath, Any]:
     """What a grammar can dictate. In a Refine, the model decides where in a list each item goes."""
     if request.task == "refine":
         return {path: value for path, value in request.locked.items() if not is_item_lock(path)}
-    return {("text_render", index, "text"): quote for index, quote in enumerate(request.quotes)}
+    fixed: dict[AttributePath, Any] = {("text_render", i, "text"): quote for i, quote in enumerate(request.quotes)}
+    if request.task == "generate":  # the model then writes each one's pose and place, knowing who it is
+        for index, identity in enumerate(entry.identity for entry in request.entries if entry.identity):
+            fixed |= {("objects", index, key): value for key, value in identity.items()}
+    return fixed
+
+
+def _sight_schema() -> Schema:
+    word = TEXT | {"maxLength": 40}
+    choices = {name: {"type": "string", "enum": [*options]} for name, options in (("color", BASIC), ("place", PLACES))}
+    thing = {"name": word, "also_called": word, **choices, "count": COUNT | {"maximum": 99}}
+    lists = {"things": _object(thing, [*thing]), "texts": TEXT | {"maxLength": 200}}
+    return _object(
+        {name: {"type": "array", "items": each, "maxItems": MAX_SEEN} for name, each in lists.items()}, [*lists]
+    )
 
 
 def answer_schema(request: Request, dialect: Dialect, fixed: Mapping[AttributePath, Any]) -> Schema:
+    if request.task == "look":
+        return _sight_schema()
     given = [request.caption] if request.task == "refine" else []
     schema = _SchemaBuilder(request, dialect, fixed).section(Caption, given, ())
     properties, required = schema["properties"], schema["required"]
@@ -141,7 +159,7 @@ def portable_schema(request: Request, dialect: Dialect) -> Schema:
 
     extra_items = max(len(request.quotes) - MAX_WRITTEN_ITEMS, 0)
     schema = answer_schema(request, dialect, {})
-    return portable(schema)
+    return schema if request.task == "look" else portable(schema)
 
 
 def without_bounds(shape: Any) -> Any:

@@ -90,18 +90,20 @@ def prompt_text(name: str) -> str:
 
 
 def _tagged(request: Request, dialect: Dialect) -> str:
-    instructions = f"Editing instructions:\n{request.text}"
+    instructions = f"Editing instructions:\n{request.in_words}"
     if request.task == "generate":
-        return f"<generate>\n{request.text}"
+        return f"<generate>\n{request.in_words}"
     if request.task == "refine":
         return f"<refine>\nInput:\n{to_wire(request.caption)}\n{instructions}"
     if dialect.writes_edit(request):
         return f"<edit>\n{instructions}"
-    return f"<refine>\n{instructions}" if request.text else "<inspire>"
+    return f"<refine>\n{instructions}" if request.in_words else "<inspire>"
 
 
 def turns(request: Request, dialect: Dialect) -> list[tuple[str, str]]:
     """(role, text). The request's images belong in front of the last text."""
+    if request.task == "look":
+        return [("user", prompt_text("look"))]
     if dialect.uses_tags:
         return [("user", _tagged(request, dialect))]
     task = request.task
@@ -109,12 +111,16 @@ def turns(request: Request, dialect: Dialect) -> list[tuple[str, str]]:
         notes = [f"These fields stay as they are: {', '.join(request.locks)}"] * bool(request.locks)
         before, change, after = json.loads(prompt_text("refine-example")).values()
         example = [("user", REFINE.format(compact(before), change)), ("assistant", compact(after))]
-        ask = REFINE.format(compact(shown_caption(request)), request.text)
+        ask = REFINE.format(compact(shown_caption(request)), request.in_words)
         return [("system", prompt_text("refine")), *example, ("user", "\n".join([ask, *notes]))]
     notes = [f"Lettering to draw, exactly: {compact(request.quotes)}"] * bool(request.quotes)
     if task == "generate":
         idea, answer = prompt_text("example").split("\n", 1)
         example = [("user", f"Idea: {idea}"), ("assistant", compact(style_first(json.loads(answer))))]
-        return [("system", prompt_text("generate")), *example, ("user", "\n".join([f"Idea: {request.text}", *notes]))]
-    ask = f"{prompt_text('edit' if request.edit else 'inspire-changed')} {request.text}" if request.text else ""
+        return [
+            ("system", prompt_text("generate")),
+            *example,
+            ("user", "\n".join([f"Idea: {request.in_words}", *notes])),
+        ]
+    ask = f"{prompt_text('edit' if request.edit else 'inspire-changed')} {request.in_words}" if request.in_words else ""
     return [("user", "\n".join([prompt_text("inspire"), *filter(None, [ask]), *notes]))]

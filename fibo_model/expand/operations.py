@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..caption import MAX_TOKENS, CaptionData, read_caption, tidy, to_wire, with_scores
 from ..caption.changes import Change, diff
+from ..caption.library import with_entries
 from ..caption.limits import leaves
 from ..caption.paths import value_at, with_value
 from ..caption.schema import THRESHOLDS, SceneObject
@@ -14,7 +15,7 @@ from ..errors import FiboError
 from .answer_schema import KEYS, PLAN, REWORDED
 from .copying import refuse_copies
 from .locks import with_locks
-from .quotes import with_lettering
+from .quotes import with_lettering, without_guide_lettering
 from .request import Progress, Request, Writer
 
 SAFE_TOKENS = MAX_TOKENS * 9 // 10  # a writer counts with its own tokenizer
@@ -35,7 +36,7 @@ class WriterResult:
 def _shortened(caption: CaptionData, request: Request, count: Callable[[str], int]) -> CaptionData:
     """Within FIBO's limit, by cutting the longest texts. Locked ones, and lettering that was asked for, stay whole."""
     limit = min(max(SAFE_TOKENS, count(to_wire(with_scores(request.caption))) if request.caption else 0), MAX_TOKENS)
-    locked = {value for _, value in leaves([*request.locked.values()])}
+    locked = {value for _, value in leaves([*request.locked.values(), *(entry.values for entry in request.entries)])}
     while count(to_wire(caption)) > limit:
         texts = [
             (path, value)
@@ -90,6 +91,10 @@ def _with_scores(caption: CaptionData, request: Request) -> CaptionData:
     return caption if request.task == "refine" else with_scores(caption)
 
 
+def _with_entries(caption: CaptionData, request: Request) -> CaptionData:
+    return with_entries(caption, request.entries, request.caption)
+
+
 def _choose_instruction(caption: CaptionData, request: Request) -> None:
     """The model's own wording counts where it has seen the picture. Otherwise the user's does."""
     reworded, written = caption.pop(REWORDED, None), caption.pop("edit_instruction", None)
@@ -106,8 +111,9 @@ def write_caption(writer: Writer, request: Request, progress: Progress = lambda 
     caption.pop(PLAN, None)
     refuse_copies(caption, request)
     _choose_instruction(caption, request)
+    caption = without_guide_lettering(caption, request.guide, request.quotes, request.caption)
     whole = with_lettering(caption, request.quotes, request.caption)
-    for correction in (_without_markers, _without_fillers, _with_scores, _with_user_fields, with_locks):
+    for correction in (_without_markers, _without_fillers, _with_scores, _with_user_fields, _with_entries, with_locks):
         whole = tidy(correction(whole, request))
     if (caption := _shortened(whole, request, writer.count)) != whole:
         remarks.append(f"The longest fields were cut to fit FIBO's {MAX_TOKENS:,} tokens.")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -54,6 +55,23 @@ def lettering(request: str, caption: CaptionData) -> list[str]:
             "in all."
         )
     return wanted
+
+
+def outside_quotes(text: str, change: Callable[[str], str] | None = None) -> str:
+    """The text without its quotes; or, with `change`, the whole of it with that applied to the rest."""
+    parts, end = [], 0
+    for match in _QUOTED.finditer(text):
+        parts += [change(text[end : match.start()]), match[0]] if change else [text[end : match.start()], " "]
+        end = match.end()
+    return "".join([*parts, change(text[end:]) if change else text[end:]])
+
+
+def without_guide_lettering(caption: CaptionData, guide: str, quotes: list[str], before: CaptionData) -> CaptionData:
+    """A style guide's "quiet luxury" describes the look, though a model may take it for words to draw."""
+    allowed = {text.casefold() for text in (*quotes, *map(_text, list_in(before, "text_render")))}
+    quoted = {match[match.lastindex or 0].strip().casefold() for match in _QUOTED.finditer(guide)} - allowed
+    items = [item for item in list_in(caption, "text_render") if _text(item).casefold() not in quoted]
+    return caption | {"text_render": items} if quoted else caption
 
 
 def _has(text: str, quote: str) -> bool:

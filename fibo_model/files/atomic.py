@@ -28,6 +28,15 @@ def _remove_abandoned(root: Path) -> None:
             shutil.rmtree(partial.parent, ignore_errors=True)
 
 
+def _scratch(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+def remove_scratch(path: Path) -> None:
+    """For a file that is whole and won't be written again. Its writer may have been killed before it could tidy up."""
+    shutil.rmtree(_scratch(path), ignore_errors=True)
+
+
 def _new_folder(root: Path) -> Path:
     while True:
         root.mkdir(parents=True, exist_ok=True)
@@ -40,7 +49,7 @@ def _new_folder(root: Path) -> Path:
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a temporary file to write, which takes the place of `path` once it is complete and on disk."""
     # Each writer has a folder of its own, since safetensors writes a temporary file beside the one that it is given.
-    root, folder = path.with_name(f".{path.name}.partial"), None
+    root, folder = _scratch(path), None
     try:
         _remove_abandoned(root)
         folder = _new_folder(root)

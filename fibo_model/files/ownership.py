@@ -8,9 +8,10 @@ from .atomic import unused
 
 # The names of text chunks that mark our PNGs.
 RENDER, DEMO_SHEET, CHANGES_SHEET, DATASET_SHEET = "fibo_settings", "fibo_demo", "fibo_changes", "fibo_dataset"
-MASK = "fibo_mask"
-# What the start of TaBR's two files holds.
+MASK, BATCH, BATCH_SHEET = "fibo_mask", "fibo_batch", "fibo_batch_sheet"
+# What the start of TaBR's and a batch's other files holds.
 TABR_PAGE, TABR_TABLE = "<title>TaBR</title>", "file_name,similarity_a,"
+BATCH_MANIFEST, BATCH_PAIRS = "file,size,seed,check,failed,", "file_name,rejected_file_name,caption\r\n./"
 HEAD_BYTES = 1_000_000  # a render's mark follows its caption
 
 
@@ -22,14 +23,14 @@ def has_mark(path: Path, mark: str) -> bool:
     return (f"tEXt{mark}\0" if path.suffix.lower() == ".png" else mark).encode() in head
 
 
-def _is_replaceable(path: Path, mark: str) -> bool:
+def is_replaceable(path: Path, mark: str) -> bool:
     return not path.exists() or (path.is_file() and not path.stat().st_size) or has_mark(path, mark)
 
 
 def require_replaceable(path: Path, mark: str, inputs: Iterable[Path] = (), flag: str = "--out") -> None:
     if path.exists() and any(each.exists() and each.samefile(path) for each in inputs):
         raise FiboError(f"{path} is one of this command's inputs. Give {flag} another name.")
-    if not _is_replaceable(path, mark):
+    if not is_replaceable(path, mark):
         raise FiboError(f"{path} exists, and this command didn't make it. Remove it, or give {flag} another name.")
 
 
@@ -41,7 +42,7 @@ def require_png_output(path: Path, mark: str, inputs: Iterable[Path] = (), flag:
 
 def replaceable_name(path: Path, mark: str) -> Path:
     """`path`, or the first of name-2, name-3, … that is free or ours."""
-    return unused(path, lambda name: _is_replaceable(name, mark))
+    return unused(path, lambda name: is_replaceable(name, mark))
 
 
 def is_output_folder(folder: Path) -> bool:

@@ -1,5 +1,7 @@
 """Estimates of each network's working memory in bytes, without its weights."""
 
+from typing import Any
+
 import torch
 
 from .transformer import TransformerConfig
@@ -20,6 +22,13 @@ def sampling_bytes(config: TransformerConfig, tokens: int, dtype: torch.dtype) -
 
 def projected_text_bytes(config: TransformerConfig, tokens: int, dtype: torch.dtype) -> int:
     return (config.blocks + 1) * tokens * config.dim // 2 * dtype.itemsize
+
+
+def encoder_bytes(sizes: Any, tokens: int, dtype: torch.dtype) -> int:
+    """The text encoder's states twice, for stacking them, and the MLP's three hidden tensors."""
+    return (
+        tokens * (2 * (sizes.num_hidden_layers + 1) * sizes.hidden_size + 3 * sizes.intermediate_size) * dtype.itemsize
+    )
 
 
 def decode_bytes(config: VaeConfig, pixels: int, dtype: torch.dtype) -> int:

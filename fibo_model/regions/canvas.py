@@ -16,6 +16,7 @@ from .masks import blurred, feathered, frame_of, grown, resized
 from .painter import Painter
 
 MAX_PIXELS = 8192**2
+MAX_CAST = 0.2  # a larger difference in colour is one of content
 FAR = 1e-3  # the weight of the overall colour cast, which decides only far from any measured cell
 TOLERANCE = 1.35  # a window whose area is within this factor of the model's is not resampled
 
@@ -77,9 +78,9 @@ class Canvas:
 
     def matched(self, drawn: Tensor, cells: Tensor) -> Tensor:
         """`drawn` without its colour cast, as measured in cells that should look as they did. Outliers don't count."""
-        if not cells.any():
-            return drawn
         shift = F.avg_pool2d(self.pixels - drawn, self.painter.cell)
+        if not (cells := cells & (shift.norm(dim=0) < MAX_CAST)).any():
+            return drawn
         deviation = (shift - shift[:, cells].median(1).values[:, None, None]).norm(dim=0)
         weight, reach = (cells & (deviation <= 3 * deviation[cells].median())).float(), max(cells.shape) // 8
         local, local_weight = (blurred(blurred(each, reach), reach) for each in (shift * weight, weight))

@@ -73,22 +73,27 @@ class Finder:
         total, changed, missing = (float(each[affected].sum()) for each in (gain, change, missed))
         return Trial(gain * affected, total / max(changed, 1e-9), total / max(missing, 1e-9))
 
-    def outline(self, near: Tensor) -> Tensor:
-        """What differs from the plate, and from any shadow on it, inside a mask of the canvas."""
+    def outline(self, near: Tensor, core: Tensor) -> Tensor:
+        """What differs from the plate, and from any shadow on it, inside the canvas's mask `near`.
+
+        A part counts only if it differs strongly somewhere in `core`. Specks, stains and neighbours' edges don't.
+        """
         pixels, plate = self.canvas.pixels, self.plate
         difference = (pixels - shade_of(pixels, plate) * plate).norm(dim=0) * near
-        strong = difference.flatten().topk(max(int(near.sum()) // 20, 1)).values.min()
+        strong = (difference * core).flatten().topk(max(int(core.sum()) // 20, 1)).values.min()
         mask = blurred(difference > SHARE * strong, max(min(near.shape) // 256, 1)) > 0.5
-        # Specks and stains don't touch a part that differs strongly. A coarser grid tells that quickly.
-        step = max(self.canvas.painter.cell // 4, 1)
-        parts, seeds = (F.avg_pool2d(each[None].float(), step)[0] for each in (mask, difference > (1 - SHARE) * strong))
+        step = max(self.canvas.painter.cell // 4, 1)  # a coarser grid tells that quickly
+        parts, seeds = (
+            F.avg_pool2d(each[None].float(), step)[0] for each in (mask, core & (difference > (1 - SHARE) * strong))
+        )
         kept = grown(connected(parts > 0.5, seeds > 0.5), 1)
         return self.canvas.mask_of(mask & (resized(kept, *self.canvas.size, "bilinear") > 0))
 
     def in_box(self, box: Box) -> Tensor:
         """The outline of what is known to be there, or else the box itself."""
-        area = box_mask(box.padded(box.side / 20), frame := frame_of(self.canvas.picture))
-        mask = self.outline(self.canvas.view(area, "bilinear") > 0.5)
+        frame, margin = frame_of(self.canvas.picture), min(box[2:]) / 10
+        near, core = (self.canvas.view(box_mask(box.padded(by), frame), "bilinear") > 0.5 for by in (margin, -margin))
+        mask = self.outline(near, core)
         return mask if mask.any() else box_mask(box, frame)
 
     def find(self, path: ItemPath, taken: Tensor | None = None) -> Tensor:
@@ -105,8 +110,9 @@ class Finder:
         if best.agreement <= 0:
             return canvas.mask_of(torch.zeros_like(free))
         gain = smoothed(best.gain).clamp(min=0).sqrt()
-        cells = grown(connected(gain > SHARE * gain.max(), gain > (1 - SHARE) * gain.max()), 1)
-        return self.outline(resized(cells, *canvas.size, "bilinear") * untaken > 0.5)
+        cells = connected(gain > SHARE * gain.max(), peaks := gain > (1 - SHARE) * gain.max())
+        near, core = (resized(each, *canvas.size, "bilinear") * untaken > 0.5 for each in (grown(cells, 1), peaks))
+        return self.outline(near, core)
 
     def locate(self, path: ItemPath, known: Boxes) -> Tensor:
         return self.in_box(known[path]) if path in known else self.find(path)

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 
 from ..caption import CaptionData, default_negative, to_wire, with_scores
-from ..networks.vae import SCALE
+from ..networks.vae import CHANNELS, SCALE
 from ..sampling.denoising import initial_noise
 from ..sampling.pipeline import Pipeline
 from ..sampling.schedule import shift_for, shifted
+
+FEW_TEXTS = 3  # for so few, it is cheaper to fetch the encoder's layers each time than to make room for them
 
 
 @dataclass(kw_only=True)
@@ -46,6 +48,13 @@ class Painter(ABC):
     @abstractmethod
     def encode_text(self, text: str) -> Any: ...
 
+    def encode_texts(self, texts: list[str]) -> list[Any]:
+        return [*map(self.encode_text, texts)]
+
+    @abstractmethod
+    def blank(self, width: int, height: int) -> Tensor:
+        """The latent for a picture that starts from noise alone."""
+
     @abstractmethod
     def sample(self, latent: Tensor, texts: list[Any], levels: Sequence[float], region: Tensor | None) -> Tensor:
         """Noise the latent to the first level, and take Euler steps through the others. A second text guides."""
@@ -58,7 +67,7 @@ class Painter(ABC):
     def reading(self, captions: Iterable[CaptionData]) -> Iterator[None]:
         """Encodes these at once, so that a small card swaps its models once. They are large, and soon dropped."""
         new = {text: None for caption in captions for text in self._prompts(caption) if text not in self.encoded}
-        self.encoded |= {text: self.encode_text(text) for text in new}
+        self.encoded |= zip(new, self.encode_texts([*new]))
         try:
             yield
         finally:
@@ -82,6 +91,7 @@ class Painter(ABC):
 class PipelinePainter(Painter):
     pipeline: Pipeline
     on_step: Callable[[], object] = lambda: None
+    modulations: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, pipeline: Pipeline, **changes: Any) -> "PipelinePainter":
@@ -101,11 +111,26 @@ class PipelinePainter(Painter):
     def encode_text(self, text: str) -> Tensor:
         return self.pipeline.encode_text(text).cpu()
 
+    def encode_texts(self, texts: list[str]) -> list[Any]:
+        with self.pipeline.encoder_on_device(texts) if len(texts) > FEW_TEXTS else nullcontext():
+            return super().encode_texts(texts)
+
+    def blank(self, width: int, height: int) -> Tensor:
+        return torch.zeros(1, CHANNELS, height // SCALE, width // SCALE)
+
     def sample(self, latent: Tensor, texts: list[Any], levels: Sequence[float], region: Tensor | None) -> Tensor:
         rows, columns = latent.shape[2:]
         shift = shift_for(rows * columns, self.pipeline.defaults.scheduler)
         sigmas = shifted(torch.tensor(levels, dtype=torch.float64), shift).float()
         noise = initial_noise(rows, columns, self.seed)
         return self.pipeline.sample(
-            texts, noise, sigmas, self.cfg, start=latent, region=region, fast=self.fast, on_step=self.on_step
+            texts,
+            noise,
+            sigmas,
+            self.cfg,
+            start=latent,
+            region=region,
+            fast=self.fast,
+            modulations=self.modulations,
+            on_step=self.on_step,
         )

@@ -34,9 +34,11 @@ class Cutout(NamedTuple):
         pixels, plate = canvas.picture[area.slices], canvas.back(finder.plate)[area.within(canvas.part).slices]
         inside, shade = mask[area.slices], shade_of(pixels, plate)
         is_shadow = ~inside & ((pixels - shade * plate).norm(dim=0) < 0.1)
+        if is_shadow.any():  # most of the surroundings are not in it, however dark the plate has come out
+            shade = (shade / shade[is_shadow].median()).clamp(max=1)
         softness = max(box.side // 24, 1)
         shade = 1 - blurred((1 - shade) * is_shadow, softness) / blurred(~inside, softness).clamp(min=0.1)
-        reach = feathered(box_mask(area_of(box), area.padded(1)).float(), round(SHADOW * box.side / 2))[1:-1, 1:-1]
+        reach = feathered(box_mask(area, area.padded(1)).float(), round(SHADOW * box.side / 2))[1:-1, 1:-1]
         layers = [blurred(inside, 1).mul(1.5).clamp(max=1), 1 - (1 - shade) * reach]
         return cls(torch.cat([pixels, torch.stack(layers)]), box.within(area))
 
@@ -64,7 +66,7 @@ def drawn_cutout(painter: Painter, picture: Tensor, caption: CaptionData, name: 
     with painter.reading([alone, *Finder(stage, alone).captions([(name, 0)])[:1]]):
         drawn = stage.redrawn(alone, box_mask(room, frame_of(stage.picture)), has_margin=True)
         finder = Finder(Canvas(painter, drawn), alone)
-        mask = finder.outline(box_mask(room.padded(-stage.cell / 2), frame_of(drawn)))
+        mask = finder.outline(*(box_mask(room.padded(-by), frame_of(drawn)) for by in (stage.cell / 2, room.side / 4)))
     if not mask.any():
         raise FiboError("Nothing was drawn in the box. Try another seed, or describe the item more fully.")
     return Cutout.of(finder, mask)

@@ -26,6 +26,7 @@ def denoise(
     texts: list[list[Tensor]],
     sigmas: Tensor,
     cfg: float,
+    table: list[Tensor] | None = None,
     start: Tensor | None = None,
     region: Tensor | None = None,
     references: Sequence[Tensor] = (),
@@ -36,10 +37,11 @@ def denoise(
     """Euler flow matching. `texts` holds the projected caption and, for guidance, the projected negative.
 
     `start` is a clean latent to begin from. Where `region` [h, w] is False, the run leads back to it.
+    `table` is the modulation of these sigmas, if it is known.
     """
     x, dtype = noise if start is None else torch.lerp(start, noise, float(sigmas[0])), texts[0][0].dtype
     contexts = [context_for(network.config, t[0].shape[1], x, references)._replace(compiled=compiled) for t in texts]
-    table = network.modulate(sigmas[:-1].to(x.device), dtype)
+    table = table or network.modulate(sigmas[:-1].to(x.device), dtype)
     for step, (sigma, sigma_next) in enumerate(pairwise(sigmas.tolist())):
         modulations = [rows[step : step + 1] for rows in table]
         passes = [partial(sparse.denoise, network, i, sigma) if sparse else network.denoise for i in range(len(texts))]

@@ -1,7 +1,8 @@
 """The three networks together, outside ComfyUI: caption in, image out."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from ..checkpoint.variants import Defaults, defaults_of
 from ..errors import naming
 from ..files.pixels import to_image, to_tensor
 from ..networks.compiling import compiled_blocks
-from ..networks.memory import decode_bytes, projected_text_bytes, sampling_bytes
+from ..networks.memory import decode_bytes, encoder_bytes, projected_text_bytes, sampling_bytes
 from ..networks.sparse import SparsePasses
 from ..networks.text_encoder import CaptionTokenizer, TextEncoder
 from ..networks.tiling import tiled
@@ -29,6 +30,8 @@ from .denoising import denoise, initial_noise
 from .placement import best_device, best_dtype, free_bytes, margin, place, require_finite
 from .schedule import sigmas_for
 from .sizes import check_size
+
+MAX_SCHEDULES = 8  # whose modulation is kept: 65 MB each for 50 steps
 
 
 @dataclass(frozen=True)
@@ -138,6 +141,28 @@ class Pipeline:
         working += projected_text_bytes(config, text_tokens, self.dtype)
         place(self.transformer.step_parameters(), self.device, self.dtype, working)
 
+    @contextmanager
+    def encoder_on_device(self, texts: Iterable[str]) -> Iterator[None]:
+        """For many captions in a row. As much of the transformer makes way as has to."""
+        weights = [*self.encoder.parameters()]
+        homes, size = [each.data for each in weights], sum(each.numel() for each in weights) * self.dtype.itemsize
+        working = encoder_bytes(self.encoder.model.config, max(len(self.tokenizer(text)) for text in texts), self.dtype)
+        if self.places_weights:
+            place(self.transformer.step_parameters(), self.device, self.dtype, size + working)
+            place(weights, self.device, self.dtype, working)
+        try:
+            yield
+        finally:
+            for weight, home in zip(weights, homes):
+                weight.data = home
+
+    def _modulation(self, sigmas: Tensor, kept: dict[Any, list[Tensor]]) -> list[Tensor]:
+        if (key := tuple(sigmas.tolist())) not in kept:
+            if len(kept) == MAX_SCHEDULES:
+                del kept[next(iter(kept))]
+            kept[key] = [rows.cpu() for rows in self.transformer.modulate(sigmas[:-1].to(self.device), self.dtype)]
+        return [rows.to(self.device) for rows in kept[key]]
+
     @torch.no_grad()
     def sample(
         self,
@@ -150,9 +175,13 @@ class Pipeline:
         region: Tensor | None = None,
         references: Sequence[Tensor] = (),
         fast: bool = False,
+        modulations: dict[Any, list[Tensor]] | None = None,
         on_step: Callable[[], object] = lambda: None,
     ) -> Tensor:
-        """`denoise`, from and to the CPU. `states` are the encoded caption and, for guidance, the negative."""
+        """`denoise`, from and to the CPU. `states` are the encoded caption and, for guidance, the negative.
+
+        `modulations` keeps those of the last few schedules, for a caller whose weights don't change between runs.
+        """
         cells, lengths = math.prod(noise.shape[2:]), [*map(len, states)]
         tokens = cells + sum(math.prod(each.shape[2:]) for each in references) + max(lengths)
         if self.places_weights:
@@ -168,6 +197,7 @@ class Pipeline:
             texts=[self.transformer.project_text(each.to(self.device)[None]) for each in states],
             sigmas=sigmas,
             cfg=cfg,
+            table=None if modulations is None else self._modulation(sigmas, modulations),
             start=None if start is None else start.to(self.device),
             region=None if region is None else region.to(self.device),
             references=[each.to(self.device, self.dtype) for each in references],

@@ -17,6 +17,7 @@ from ...fibo_model.checkpoint.files import Tensors, text_tensor, whole_files
 from ...fibo_model.checkpoint.lora import TEXT_ENCODER
 from ...fibo_model.checkpoint.tokenizer import find_tokenizer
 from ...fibo_model.errors import FiboError
+from ...fibo_model.networks.memory import encoder_bytes
 from ...fibo_model.networks.text_encoder import CaptionTokenizer, TextEncoder
 from ..folders import tokenizer_files
 from .host import ComfyHost, weight_only
@@ -54,10 +55,7 @@ class Encoder(TextEncoder):
         self.execution_device = options.get("execution_device", self.execution_device)
 
     def memory_estimation_function(self, tokens: Tokens, **_: Any) -> int:
-        """The states twice, for stacking them, and the MLP's three hidden tensors."""
-        sizes = self.model.config
-        width = 2 * (sizes.num_hidden_layers + 1) * sizes.hidden_size + 3 * sizes.intermediate_size
-        return len(tokens[KEY][0]) * width * self.compute.itemsize if tokens else 0
+        return encoder_bytes(self.model.config, len(tokens[KEY][0]), self.compute) if tokens else 0
 
     def encode_token_weights(self, tokens: Tokens) -> tuple[Tensor, None]:
         """All states side by side, [1, L, S·E], which is a shape that stock conditioning nodes can work on."""

@@ -61,6 +61,9 @@ class ComfyPainter(Painter):
     def encode_text(self, text: str) -> Any:
         return self.clip.encode_from_tokens_scheduled(self.clip.tokenize(text))
 
+    def blank(self, width: int, height: int) -> Tensor:
+        return torch.zeros(1, self._format.latent_channels, height // self.cell, width // self.cell)
+
     def sample(self, latent: Tensor, texts: list[Any], levels: Sequence[float], region: Tensor | None) -> Tensor:
         schedule, start = self.model.get_model_object("model_sampling"), self._cores(latent)
         sigmas = torch.tensor([min(float(schedule.percent_to_sigma(1 - t)), float(schedule.sigma_max)) for t in levels])

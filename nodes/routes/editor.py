@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,16 +14,20 @@ from server import PromptServer
 
 from ...fibo_model.caption import MAX_TOKENS, Caption, read_caption, require_fields, to_wire, with_scores
 from ...fibo_model.caption.changes import diff
+from ...fibo_model.caption.colors import palette_of, with_color_names
 from ...fibo_model.caption.editor_state import State, effective_caption, read_state
 from ...fibo_model.caption.files import MAX_PNG_BYTES, caption_text, to_readable
+from ...fibo_model.caption.library import MENTION, handle_of
 from ...fibo_model.caption.limits import MAX_BYTES
 from ...fibo_model.caption.rebase import resolve_conflict, run_editor
 from ...fibo_model.caption.replacing import imported, replaced, retyped
 from ...fibo_model.checkpoint.files import Stored, read_stored
 from ...fibo_model.checkpoint.tokenizer import find_tokenizer
+from ...fibo_model.data.tables import read_lines
 from ...fibo_model.errors import FiboError
+from ...fibo_model.files.images import read_image
 from ...fibo_model.networks.text_encoder import CaptionTokenizer
-from ..folders import component_sources, download_folder, tokenizer_files
+from ..folders import component_sources, download_folder, table_files, tokenizer_files
 
 
 class Question(BaseModel):
@@ -32,6 +37,7 @@ class Question(BaseModel):
     was: str = ""  # the caption that `text` was typed over
     conflict: NonNegativeInt = 0
     encoder: str = ""  # a name in FIBO Text Encoder Loader's list
+    table: str | None = None  # a name in FIBO Table's list
     before: str = ""
     after: str = ""
 
@@ -105,6 +111,19 @@ def _file(body: bytes) -> str:
     return text
 
 
+def _mentions(body: bytes) -> Any:
+    question = _question(body)
+    table = table_files().get(question.table or "")
+    texts = [question.text]
+    with suppress(FiboError):  # the node will say what is wrong with it
+        texts += read_lines(table) if table else []
+    return [*dict.fromkeys(handle_of(name) for text in texts for name in MENTION.findall(text))]
+
+
+def _palette(body: bytes) -> str:
+    return palette_of(read_image(Path("This file"), 256, body))
+
+
 def _route(answer: Callable[[bytes], Any], limit: int) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def handle(request: web.Request) -> web.Response:
         if request.content_length is None or request.content_length > limit:
@@ -127,6 +146,9 @@ def register_editor() -> None:
         "export": (_export, 2 * MAX_BYTES),
         "tokens": (_tokens, MAX_BYTES),
         "diff": (_diff, 2 * MAX_BYTES),
+        "mentions": (_mentions, 8 * MAX_BYTES),
+        "colors": (lambda body: with_color_names(_question(body).text), MAX_BYTES),
+        "palette": (_palette, MAX_PNG_BYTES),
         "file": (_file, MAX_PNG_BYTES),
     }
     for name, (answer, limit) in answers.items():

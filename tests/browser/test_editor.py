@@ -69,7 +69,7 @@ def test_drag_recolour_render_compare_go_back_and_reload(artist):
     assert result(artist)[0] == CAPTION
 
     saved = artist.server.file(next(output for output in run["outputs"].values() if "images" in output)["images"][0])
-    artist.editor.locator("input[type=file]").set_input_files(saved)
+    artist.editor.locator(".fe-transfer input").set_input_files(saved)
     expect(marker(artist)).to_have_attribute("aria-label", "A circle, bottom-center")
     assert result(artist)[0] == tidy(with_scores(state["caption"]))
 

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from support.browser import editor_template, template
 from support.endpoint import streamed
+from support.server import Graph
 from support.writers import EXAMPLE
 
 
@@ -141,9 +142,10 @@ def test_a_status_box_grows_with_its_node(artist, comfy):
     for number in range(20):
         Image.new("RGB", (8, 8)).save(comfy.path("input", "bare", f"{number}.png"))
     comfy.path("input", "bare", "one.txt").write_text("a red circle")
-    artist.load(template("fibo_many_captions"))
-    artist.make_quick()
-    artist.set_widget("FiboLoadCaptions", "source", "bare/")
+    graph = Graph()
+    graph.PreviewAny(source=graph.FiboLoadCaptions(source="bare/")[0])
+    artist.page.evaluate("(prompt) => app.loadApiJson(prompt, 'bare')", graph)
+    artist.command("Comfy.Canvas.FitView")
     artist.queue()
     overflows = "() => [...document.querySelectorAll('.fe-messages')].some((e) => e.scrollHeight > e.clientHeight + 2)"
     artist.page.wait_for_function(overflows)

@@ -1,10 +1,11 @@
 """Each template is opened in the frontend, which makes the request, and run with the demo model in place of FIBO."""
 
 import json
+import re
 
 import numpy as np
 import pytest
-from PIL import ImageOps
+from PIL import Image, ImageOps
 from playwright.sync_api import expect
 
 from support.browser import template
@@ -28,6 +29,7 @@ STAND_INS = {
     "FiboRedraw": {"steps": 2, "cfg": 1},
     "FiboUpscale": {"steps": 1, "scale": 1},
     "FiboExtend": {"steps": 1, "aspect": "9:8"},
+    "FiboTable": {"steps": 1, "sizes": "32"},
     "FiboTrain": {"steps": 2, "size": 64, "sample_every": 0},
 }
 
@@ -35,7 +37,6 @@ STAND_INS = {
 @pytest.fixture(scope="module", autouse=True)
 def files(comfy):
     mixed_pairs(comfy.path("input", "template set"))
-    comfy.path("input", "captions", "first.txt").write_text("a red circle")
     aesthetic_predictor(comfy.path("models", "fibo", "aesthetic-predictor"))
     erased = PICTURES[0].convert("RGBA")
     erased.putalpha(ImageOps.invert(MASK))
@@ -58,9 +59,13 @@ def run_small(comfy, prompt):
     photo_shaped = {"size": "custom", "width": 160, "height": 112, "batch_size": 1}
     prompt["small"] = {"class_type": "FiboEmptyLatent", "inputs": photo_shaped}
     prompt["stand-in"] = {"class_type": "FiboVLMLoader", "inputs": STAND_INS["FiboVLMLoader"]}
-    saved = [e for output in comfy.run(prompt).values() for e in output.get("images", ()) if e["type"] == "output"]
-    assert saved
-    return comfy.pictures({"images": saved})
+    outputs = comfy.run(prompt)
+    saved = [e for output in outputs.values() for e in output.get("images", ()) if e["type"] == "output"]
+    folders = re.findall(r"They are in (\S+)\.", json.dumps(outputs).replace('"', " "))
+    pictures = comfy.pictures({"images": saved})
+    pictures += [Image.open(file) for folder in folders for file in comfy.path("output", folder).glob("*.png")]
+    assert pictures
+    return pictures
 
 
 def assert_only_the_mask_changed(picture):
@@ -92,7 +97,7 @@ def test_templates_hold_the_blueprints_as_they_are():
         return sorted(map(str, ends))
 
     assert len(TEMPLATES) <= 14 and TEMPLATES[0] == "fibo_editor"
-    for subgraph in (each for name in TEMPLATES for each in template(name)["definitions"]["subgraphs"]):
+    for subgraph in (each for name in TEMPLATES for each in template(name).get("definitions", {}).get("subgraphs", ())):
         blueprint = json.loads((ROOT / "subgraphs" / f"{subgraph['name']}.json").read_bytes())
         assert wiring(blueprint["definitions"]["subgraphs"][0]) == wiring(subgraph)
 

@@ -12,6 +12,7 @@ from fibo_model.demo.wording import describe
 from fibo_model.expand.local.graphs import _captured
 from fibo_model.sampling.pipeline import Pipeline, Sampling
 from support.card import miniature as small
+from support.card.batches import uploads_for_rows
 from support.card.memory import GIB
 from support.graphs import WIRE
 from support.loras import FORMS, with_weights
@@ -97,3 +98,9 @@ def test_regions_on_a_card(card, fibo, tmp_path, monkeypatch):
             fibo("upscale", "b.png", *given, "--only", "objects[0]", "--out", "d.png"),
         ]
     assert [result.status for result in results] == [0] * 4 and simulated.uploaded
+
+
+def test_a_batch_uploads_a_fraction_of_what_separate_runs_do(card, miniature, tmp_path):
+    """On 16 GB in bf16. benchmarks/batch.py takes 100 rows."""
+    separate, together = uploads_for_rows(card, miniature, tmp_path, 16)
+    assert together < separate / 5

@@ -13,6 +13,7 @@ PACKAGE = ROOT / "fibo_model"
 LAYERS = [
     "cli",
     "demo",
+    "batch",
     "evaluate",
     "training",
     "expand",

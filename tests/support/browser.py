@@ -137,7 +137,8 @@ class Artist:
             "app.rootGraph.nodes.flatMap((n) => n.widgets ?? []).forEach("
             "(w) => ['steps', 'cfg'].includes(w.name) && (w.value = 1))",
         )
-        self.set_widgets("FiboEmptyLatent", size="custom", width=32, height=32)
+        if self.on_node("FiboEmptyLatent", "Boolean(node)"):
+            self.set_widgets("FiboEmptyLatent", size="custom", width=32, height=32)
 
     def open_editor(self, state=None, upstream=None, redraws=False):
         """The editor template; with `upstream`, fed that caption by a text node."""

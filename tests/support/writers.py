@@ -5,6 +5,7 @@ import json
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
+from fibo_model.caption.library import Entry
 from fibo_model.expand.messages import PROMPTS
 from support.captions import LIGHTHOUSE
 from support.tiny import lively
@@ -117,3 +118,10 @@ def plain_generate(writer, model, prompt, request):
     options = {"logits_processor": [mask], "stopping_criteria": [finished], "max_new_tokens": 8000}
     ids = model.generate(**prompt, attention_mask=torch.ones_like(prompt["input_ids"]), do_sample=False, **options)
     return writer.vocabulary.decode_str(ids[0, start:].tolist())
+
+
+MARA = Entry("Mara", {"objects": [{
+    "description": "A woman of thirty with copper curls. She has freckles.", "shape_and_color": "tall and slim",
+    "clothing": "a green raincoat, with a “Zoë” pin", "gender": "female",
+}]})  # fmt: skip
+JUN = Entry("Jun", {"objects": [{"description": "A stocky man with a shaved head", "clothing": "a denim jacket"}]})

@@ -1,5 +1,6 @@
 // One field of the form: free text, with suggestions or a picker, a lock, and a way back to the incoming value.
 import { drawing, h, iconButton } from "../dom.js";
+import { COLOR_KEYS, colorTools } from "./colors.js";
 import { colorsIn } from "./phrases.js";
 import { isInList } from "./store.js";
 import { asText, titleOf } from "./values.js";
@@ -43,9 +44,9 @@ function option(key, text, index, choose) {
  * @param {Store} store
  * @param {Path} path
  * @param {Field | undefined} field undefined for a key that FIBO doesn't have
- * @param {(path: Path, before: string, after: string) => void} onTyping
+ * @param {Notices} notices
  */
-export function fieldRow(store, path, field, onTyping) {
+export function fieldRow(store, path, field, { onTyping, report }) {
   const [key, id] = [String(path.at(-1)), path.join(".")];
   const label = field ? titleOf(key) : String(key);
   const structured = typeof (store.get(path) ?? "") === "object";
@@ -94,12 +95,14 @@ export function fieldRow(store, path, field, onTyping) {
   const unknown =
     !field &&
     h("span.badge", { title: "FIBO wasn't trained on this key. It is kept and sent as it is." }, "not a FIBO field");
+  const colors = h("span.colors", {}, field && COLOR_KEYS.includes(key) && colorTools(store, path, input, report));
   const header = h(
     "div.label",
     {},
     h("span.name", { onclick: () => input.focus() }, label),
     unknown,
     h("span.gap"),
+    colors,
     revert,
     lock,
     choices.length > 0 && !always && suggest,
@@ -111,6 +114,7 @@ export function fieldRow(store, path, field, onTyping) {
     if (asText(typed(input.value)) !== text) atFocus = input.value = text;
     input.readOnly = locked || structured;
     element.classList.toggle("fe-changed", changed);
+    colors.hidden = locked;
     revert.hidden = !changed || locked;
     if (changed) revert.title = `Revert to: ${asText(store.baseAt(path)) || "(nothing)"}`;
     lock.setAttribute("aria-pressed", String(locked));

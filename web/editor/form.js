@@ -17,7 +17,12 @@ const TABS = {
   Text: ["text_render"],
   JSON: [],
 };
-const WITH_PRESETS = ["Light", "Camera", "Style"];
+const PRESETS = {
+  Objects: ["Character", "Product"],
+  Light: ["Light"],
+  Camera: ["Camera"],
+  Style: ["Style", "Palette"],
+};
 const tabOf = (key) => Object.keys(TABS).find((tab) => TABS[tab].includes(key)) ?? "Scene";
 
 /**
@@ -39,7 +44,7 @@ export function formView(store, schema, { memory, notices }) {
       sync();
     },
     row(path, field) {
-      const row = fieldRow(store, path, field, notices.onTyping);
+      const row = fieldRow(store, path, field, notices);
       followers.push(row.sync);
       return row.element;
     },
@@ -68,7 +73,7 @@ export function formView(store, schema, { memory, notices }) {
     if (current !== "JSON")
       refill(
         panel,
-        WITH_PRESETS.includes(current) && presetBar(store, current, TABS[current], notices),
+        (PRESETS[current] ?? []).map((kind) => presetBar(store, kind, notices)),
         keysOf(current).map(section),
       );
     else if (!panel.contains(raw.element)) panel.replaceChildren(raw.element);

@@ -15,7 +15,7 @@ const NUDGE = 0.02;
 const LEAST = 0.03; // of a box's sides
 export const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 export const clamp = (value, high) => Math.min(Math.max(value, 0), high);
-const cellAt = ({ x, y }) => ({ column: clamp(Math.floor(3 * x), 2), row: clamp(Math.floor(3 * y), 2) });
+export const cellAt = ({ x, y }) => ({ column: clamp(Math.floor(3 * x), 2), row: clamp(Math.floor(3 * y), 2) });
 /** @param {Box} box */
 const centreOf = ([x, y, width, height]) => ({ x: x + width / 2, y: y + height / 2 });
 /** @returns {Box} */

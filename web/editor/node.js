@@ -3,7 +3,7 @@ import { app } from "../../../scripts/app.js";
 import { h } from "../dom.js";
 import { watchRuns } from "../results/runs.js";
 import { isLoading, onScreen, redraw, redrawNow, shownNodes } from "../results/screen.js";
-import { after, loadStyles, takeOver, widgetOf } from "../shared.js";
+import { after, loadStyles, saveInWorkflow, takeOver, widgetOf } from "../shared.js";
 import { Editor } from "./editor.js";
 import { collectRenders } from "./history.js";
 
@@ -51,16 +51,6 @@ onScreen((nodes, workflow) => {
   }
 });
 
-/** In the workflow that goes into the run's PNGs, so that one of those can be run again. */
-function saveHold(workflow, node, text) {
-  const graph =
-    node.graph === app.rootGraph ? workflow : workflow?.definitions?.subgraphs.find(({ id }) => id === node.graph.id);
-  const saved = graph?.nodes.find(({ id }) => String(id) === String(node.id));
-  if (!saved) return;
-  saved.widgets_values[1] = text;
-  if (saved.widgets_values_named) saved.widgets_values_named.hold = text;
-}
-
 watchRuns({
   queued(prompt, workflow) {
     const notes = {};
@@ -68,7 +58,7 @@ watchRuns({
       const editor = prompt[id]?.class_type === TYPE && attached.get(node);
       if (!editor) continue;
       notes[id] = editor.queued(prompt, id);
-      saveHold(workflow, node, prompt[id].inputs.hold);
+      saveInWorkflow(workflow, node, "hold", prompt[id].inputs.hold);
     }
     return notes;
   },

@@ -1,9 +1,19 @@
-// Presets for light, camera and style. The user's own are kept in ComfyUI's user folder, for every workflow.
-import { api } from "../../../scripts/api.js";
-import { button, h, iconButton, refill } from "../dom.js";
+// The library in the editor: presets for light, camera and style, and the user's own characters, products and palettes.
+import { button, drag, h, iconButton, refill } from "../dom.js";
+import { handleOf, readLibrary, storeLibrary } from "../library.js";
 import { isSection } from "./values.js";
 
-const FILE = "fibo-presets.json";
+// As in fibo_model/caption/library.py.
+const IDENTITY = "description shape_and_color texture appearance_details clothing gender skin_tone_and_texture".split(
+  " ",
+);
+// The paths that each kind saves. The others save the selected object's identity.
+const SAVED = {
+  Light: [["lighting"]],
+  Camera: [["photographic_characteristics"]],
+  Style: [["style_medium"], ["artistic_style"], ["aesthetics"]],
+  Palette: [["aesthetics", "color_scheme"]],
+};
 const light = (conditions, direction, shadows) => ({ lighting: { conditions, direction, shadows } });
 const camera = (camera_angle, lens_focal_length, depth_of_field, focus) => ({
   photographic_characteristics: { camera_angle, lens_focal_length, depth_of_field, focus },
@@ -37,44 +47,64 @@ const BUILT_IN = {
   },
 };
 
-/** A list of { tab, name, values }. */
-async function readOwn() {
-  const reply = await api.getUserData(FILE, { cache: "no-store" });
-  if (reply.status === 404) return [];
-  const stored = await reply.json().catch(() => null);
-  if (stored?.format !== 1) throw new Error(`${FILE} in ComfyUI's user folder is damaged, or from a newer version.`);
-  return stored.presets;
-}
-
-/** @type {{ tab: string, name: string, values: Caption }[] | null} */
+/** @type {Preset[] | null} */
 let own = null;
+
+/** What saving would store, or null if that needs an object to be selected. */
+function valuesToSave(store, kind) {
+  if (!SAVED[kind]) {
+    const thing = store.selected?.[0] === "objects" && store.get(store.selected);
+    return isSection(thing) ? { objects: [Object.fromEntries(IDENTITY.map((key) => [key, thing[key]]))] } : null;
+  }
+  const nested = ([key, inner]) => [key, inner ? { [inner]: store.get([key, inner]) } : store.get([key])];
+  return structuredClone(Object.fromEntries(SAVED[kind].map(nested)));
+}
 
 /**
  * @param {Store} store
- * @param {string} tab
- * @param {string[]} keys the caption's keys that this tab shows
+ * @param {string} kind
  * @param {Notices} notices
  */
-export function presetBar(store, tab, keys, { report, confirm }) {
-  const bar = h("div.presets", { role: "group", "aria-label": `${tab} presets` });
+export function presetBar(store, kind, { report, confirm, say }) {
+  const bar = h("div.presets", { role: "group", "aria-label": `${kind} presets` });
 
-  /** Locked fields stay, and so do those that the preset doesn't mention. */
-  const apply = (values) => () =>
+  /** Locked fields stay, and so do those that the preset doesn't mention. An object goes where it was dropped. */
+  function apply(values, at = { x: 0.5, y: 0.5 }) {
+    if (!SAVED[kind])
+      return store.dispatchEvent(new CustomEvent("place", { detail: { value: values.objects?.[0], at } }));
+    const keys = SAVED[kind].map(([key]) => key);
     store.edit(() => {
       for (const [path, text] of store.texts(values))
-        if (keys.includes(String(path[0])) && !store.isLocked(path)) store.put(path, text);
+        if (keys.includes(path[0]) && !store.isLocked(path)) store.put(path, text);
     });
+  }
 
   const rewrite = (change) =>
     report(async () => {
-      own = change(await readOwn());
-      await api.storeUserData(FILE, { format: 1, presets: own });
+      await storeLibrary((own = change(await readLibrary())) ?? []);
       // An edit may have replaced this bar meanwhile, and other editors have theirs.
       for (const each of document.querySelectorAll(".fe-presets")) each.dispatchEvent(new Event("stored"));
     });
-  const without = (name) => (all) => all.filter((preset) => preset.tab !== tab || preset.name !== name);
+
+  /** A name is one entry in the whole library, since @name must mean one thing. A changed entry keeps its id. */
+  function save(name, values) {
+    const isNamesake = (preset) => handleOf(preset.name) === handleOf(name);
+    const namesakes = (own ?? []).filter(isNamesake);
+    const earlier = namesakes.find((preset) => preset.tab === kind);
+    if (!earlier && namesakes.length)
+      return say(`“${name}” is the name of a ${namesakes[0].tab.toLowerCase()} entry. Choose another.`);
+    const id = earlier?.id ?? Math.random().toString(36).slice(2);
+    const write = () =>
+      rewrite((all) => [
+        ...all.filter((preset) => preset.tab !== kind || !isNamesake(preset)),
+        { tab: kind, name, id, values },
+      ]);
+    if (earlier) confirm(`You already have a preset “${name}”.`, "Overwrite it", write);
+    else write();
+  }
 
   function askName() {
+    if (!valuesToSave(store, kind)) return say("Open the object that you want to save first.");
     const input = h("input.input", {
       placeholder: "Name, then Enter",
       maxlength: 40,
@@ -82,46 +112,60 @@ export function presetBar(store, tab, keys, { report, confirm }) {
       onkeydown,
     });
     function onkeydown(event) {
-      const name = input.value.trim();
+      const [name, values] = [input.value.trim(), valuesToSave(store, kind)];
       if (event.key === "Escape") render();
-      if (event.key !== "Enter" || !name) return;
-      const values = Object.fromEntries(keys.map((key) => [key, structuredClone(store.get([key]))]));
-      const save = () => rewrite((all) => [...without(name)(all), { tab, name, values }]);
-      if (!own?.some((preset) => preset.tab === tab && preset.name === name)) save();
-      else confirm(`You already have a preset “${name}”.`, "Overwrite it", save);
+      if (event.key === "Enter" && handleOf(name) && values) save(name, values);
     }
     bar.lastChild?.replaceWith(input);
     input.focus();
   }
 
+  function chip(name, values, title) {
+    const element = h("button.chip", { type: "button", title, "data-key": `preset ${name}` }, name);
+    let dragged = false;
+    element.addEventListener("click", () => dragged || apply(values));
+    element.addEventListener("pointerdown", (event) => {
+      const stage = /** @type {HTMLElement} */ (bar.closest(".fe-root")?.querySelector(".fe-stage"));
+      const isOver = ({ x, y }) => Math.min(x, y) >= 0 && Math.max(x, y) <= 1;
+      drag(event, element, stage, {
+        move: (to) => stage.toggleAttribute("data-receiving", isOver(to)),
+        end(moved, to) {
+          stage.removeAttribute("data-receiving");
+          dragged = moved;
+          setTimeout(() => (dragged = false));
+          if (moved && isOver(to)) apply(values, to);
+        },
+      });
+    });
+    return element;
+  }
+
   function render() {
-    const chip = (name, values) =>
-      h("button.chip", { type: "button", "data-key": `preset ${name}`, onclick: apply(values) }, name);
-    const mine = (own ?? []).filter((preset) => preset.tab === tab && isSection(preset.values));
+    const mine = (own ?? []).filter((preset) => preset.tab === kind && isSection(preset.values));
+    const remove = (name) => () =>
+      confirm(`Delete the preset “${name}” from your library?`, "Delete it", () =>
+        rewrite((all) => all.filter((preset) => preset.tab !== kind || preset.name !== name)),
+      );
     refill(
       bar,
-      Object.entries(BUILT_IN[tab]).map(([name, values]) => chip(name, values)),
+      !BUILT_IN[kind] && h("span.kind", {}, `${kind}s`),
+      Object.entries(BUILT_IN[kind] ?? {}).map(([name, values]) => chip(name, values)),
       mine.map(({ name, values }) =>
         h(
           "span.own",
           {},
-          chip(name, values),
-          iconButton("close", `Delete the preset ${name}`, () =>
-            confirm(`Delete the preset “${name}” from every workflow?`, "Delete it", () => rewrite(without(name))),
-          ),
+          chip(name, values, `Click it, drop it on the stage, or write @${handleOf(name)} in an idea or a table`),
+          iconButton("close", `Delete the preset ${name}`, remove(name)),
         ),
       ),
-      button("Save…", askName, { title: "Save this tab as a preset of your own" }),
+      button("Save…", askName, {
+        title: SAVED[kind] ? "Save this in your library" : "Save the open object in your library",
+      }),
     );
   }
 
   bar.addEventListener("stored", render);
   render();
-  if (!own) {
-    report(async () => {
-      own = await readOwn();
-      render();
-    });
-  }
+  if (!own) report(async () => ((own = await readLibrary()), render()));
   return bar;
 }

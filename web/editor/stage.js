@@ -1,8 +1,8 @@
 // The frame, with the chosen render behind a marker for each object and text.
 import { debounced, drag, h, refill } from "../dom.js";
 import { placeLabels } from "./labels.js";
-import { clamp, marker, putBox } from "./marker.js";
-import { nameOf } from "./phrases.js";
+import { cellAt, clamp, marker, putBox } from "./marker.js";
+import { nameOf, writePlace } from "./phrases.js";
 import { LISTS, SIZE_KEYS, added } from "./store.js";
 import { isSection, same } from "./values.js";
 
@@ -91,6 +91,10 @@ export function stageView(store, schema, graph, listInUse) {
       markers.map((each) => each.element),
     );
     labels.replaceChildren(...markers.map((each) => each.label));
+  });
+  store.addEventListener("place", (event) => {
+    const { value, at } = /** @type {CustomEvent} */ (event).detail;
+    store.add("objects", { ...value, location: writePlace(cellAt(at), ""), relative_size: "medium" });
   });
   const arrange = debounced(() => placeLabels(stage, markers), 0);
   stage.addEventListener("placed", arrange);

@@ -27,6 +27,7 @@ from .writer import LocalWriter, can_use_cuda_graphs
 
 # Before each chat template. Some print the date, and a seed must give the same caption tomorrow.
 PREAMBLE = "{% macro strftime_now(_) %}01 July 2025{% endmacro %}{% set enable_thinking = false %}"
+TILE = 512
 ATTENTION = {"full_attention", "sliding_attention"}
 
 
@@ -101,6 +102,9 @@ class ChatWriter(LocalWriter):
             scaler = self.processor.image_processor
             scaler.min_pixels = scaler.max_pixels = None  # in transformers 4, saved ones would override `size`
             return {"images": [*request.images], "size": {"shortest_edge": MIN_PIXELS, "longest_edge": MAX_PIXELS}}
+        if request.task == "look" and hasattr(self.processor.image_processor, "do_image_splitting"):
+            # SmolVLM would enlarge a small picture to seventeen tiles, at seventeen times the cost.
+            return {"images": [*request.images], "do_image_splitting": max(request.images[0].size) > TILE}
         return {"images": [*map(scaled, request.images)]}
 
     def make_vocabulary(self) -> LLTokenizer:

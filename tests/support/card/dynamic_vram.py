@@ -45,6 +45,7 @@ class AddressRange(comfy_aimdo.model_vbar.ModelVBAR):
     def fault(self, address, size):
         if address not in self.parts:
             self.evict(size + HEADROOM - self.card.free, below=self.priority)
+            self.free_memory(size + HEADROOM - self.card.free, above=address)
             if size + HEADROOM > self.card.free:
                 return None
             self.card.allocate(size)
@@ -61,10 +62,10 @@ class AddressRange(comfy_aimdo.model_vbar.ModelVBAR):
     def loaded_size(self):
         return sum(map(len, self.parts.values()))
 
-    def free_memory(self, size):
+    def free_memory(self, size, above=-1):
         freed = 0
         for address in sorted(self.parts.keys() - self.pinned, reverse=True):
-            if freed >= size:
+            if freed >= size or address <= above:
                 break
             with calling(unchecked=True):  # core keeps its views, and whoever reads them now must notice
                 freed += len(self.parts.pop(address).fill_(NOT_A_NUMBER))

@@ -1,0 +1,74 @@
+// The user's library, in ComfyUI's user folder, and the part of it that a workflow carries.
+import { api } from "../../scripts/api.js";
+import { app } from "../../scripts/app.js";
+import { watchRuns } from "./results/runs.js";
+import { shownNodes } from "./results/screen.js";
+import { ask } from "./server.js";
+import { saveInWorkflow, widgetOf } from "./shared.js";
+
+const FILE = "fibo-presets.json";
+const CARRIERS = ["FiboGenerate", "FiboRefine", "FiboInspire", "FiboTable"];
+
+/** As in fibo_model/caption/library.py. */
+export const handleOf = (name) =>
+  name
+    .toLowerCase()
+    .replace(/[^\p{L}\p{N}]+/gu, "-")
+    .replace(/^-|-$/g, "");
+
+/** @returns {Promise<Preset[]>} */
+export async function readLibrary() {
+  const reply = await api.getUserData(FILE, { cache: "no-store" });
+  if (reply.status === 404) return [];
+  const stored = await reply.json().catch(() => null);
+  if (stored?.format !== 1) throw new Error(`${FILE} in ComfyUI's user folder is damaged, or from a newer version.`);
+  return stored.presets;
+}
+
+/** @param {Preset[]} presets */
+export const storeLibrary = (presets) => api.storeUserData(FILE, { format: 1, presets });
+
+/** The texts of a node and of those before it, any of which may name an entry. */
+function textsBefore(node, seen = new Set()) {
+  if (!node || seen.has(node)) return [];
+  seen.add(node);
+  const own = (node.widgets ?? []).filter(({ name, value }) => name !== "library" && typeof value === "string");
+  const earlier = node.inputs.flatMap((input, slot) =>
+    input.type === "STRING" ? textsBefore(node.getInputNode(slot), seen) : [],
+  );
+  return [...own.map(({ value }) => value), ...earlier];
+}
+
+/** The user's own entry is taken, unless the workflow came with someone else's of that name. */
+async function entriesFor(node, widget) {
+  const [text, table] = [textsBefore(node).join("\n"), widgetOf(node, "table")?.value];
+  const handles = table || text.includes("@") ? await ask("mentions", { text, table }) : [];
+  if (!handles.length) return "";
+  /** @type {Preset[]} */
+  const carried = JSON.parse(widget.value || "{}").presets ?? [];
+  const own = await readLibrary();
+  const presets = handles.flatMap((handle) => {
+    const [theirs, mine] = [carried, own].map((all) => all.filter(({ name }) => handleOf(name) === handle));
+    return theirs.length && !mine.some(({ id }) => id === theirs[0].id) ? theirs : mine;
+  });
+  return JSON.stringify({ format: 1, presets });
+}
+
+watchRuns({
+  queued(prompt, workflow) {
+    for (const { id, node } of shownNodes())
+      if (CARRIERS.includes(prompt[id]?.class_type))
+        saveInWorkflow(workflow, node, "library", prompt[id].inputs.library);
+    return {};
+  },
+});
+
+app.registerExtension({
+  name: "fibo.library",
+  nodeCreated(node) {
+    if (!CARRIERS.includes(node.comfyClass)) return;
+    const widget = widgetOf(node, "library");
+    widget.hidden = widget.options.hidden = true;
+    widget.serializeValue = async () => (widget.value = await entriesFor(node, widget));
+  },
+});
