@@ -6,10 +6,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 from random import Random
-from unittest.mock import patch
 
 from common import row, timed
 
@@ -17,12 +15,10 @@ from fibo_model.cli.writing import open_writer
 from fibo_model.demo.scenes import draw, random_scene
 from fibo_model.demo.wording import describe
 from fibo_model.evaluate.check import check
-from fibo_model.sampling import placement
 from fibo_model.sampling.pipeline import Pipeline, Sampling
 from support.card.batches import uploads_for_rows
-from support.card.memory import GIB, Card
 from support.card.miniature import write_miniature
-from support.card.runtime import computing_on, plugged_in
+from support.card.runtime import simulated_card
 from support.judging import planted
 
 BARE_ROWS = 100  # drawn before the command and again after it
@@ -56,12 +52,9 @@ def speed(scratch, _):
 
 
 def uploads(scratch, _):
-    @contextmanager
-    def card(gib):
-        with plugged_in(simulated := Card(gib, 8)), computing_on(simulated), patch.object(placement, "GIB", GIB):
-            yield simulated
-
-    separate, together = uploads_for_rows(card, write_miniature(scratch / "miniature"), scratch / "out", 100, steps=2)
+    separate, together = uploads_for_rows(
+        simulated_card, write_miniature(scratch / "miniature"), scratch / "out", 100, steps=2
+    )
     row("100 rows on 16 GB", f"{separate:.0f} GiB apart", f"{together:.0f} GiB together", f"{together / separate:.1%}")
 
 

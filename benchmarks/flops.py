@@ -13,11 +13,13 @@ from peft import LoraConfig
 from step import STEPS, Step
 from torch._subclasses import FakeTensorMode
 from torch.utils.flop_counter import FlopCounterMode
+from transformers import SmolLM3Config, SmolLM3ForCausalLM
 
 from fibo_model.networks.cpu import Processor
 from fibo_model.networks.transformer import Transformer, TransformerConfig
 from fibo_model.networks.vae import Vae, VaeConfig
 from fibo_model.training.adapters import lora_pairs, with_lora
+from fibo_model.training.config import TrainConfig
 from support.oracle import velocity
 from support.tiny import wan_vae
 
@@ -64,16 +66,22 @@ def decoding(size):
 
 
 def lora_step(ours, theirs, size):
-    """The transformer's forward and backward pass, with gradient checkpointing on both sides."""
+    """One pass, forward and backward. Bria's recipe also runs both encoders, and ours has run them ahead."""
     latent, states = torch.empty(1, 48, size // 16, size // 16), torch.empty(1, TEXT_TOKENS, STATES, 2048)
-    ours, sigma = with_lora(ours, RANK, int8=False, generator=None), torch.ones(1)
-    for block in ours.blocks:
-        block.recompute = True
+    ours, sigma = with_lora(ours, TrainConfig(rank=RANK), torch.float32, None, {}), torch.ones(1)
     with patch.object(torch.nn.Module, "to", lambda module, *_, **__: module):  # which fails on tensors without data
         theirs.add_adapter(LoraConfig(r=RANK, lora_alpha=RANK, target_modules=[*lora_pairs(ours)]))
     theirs.enable_gradient_checkpointing()
     their_flops = flops(lambda: velocity(theirs, latent, states, sigma).sum().backward())
-    compare(f"a LoRA step at {size}²", their_flops, flops(lambda: ours(latent, states, sigma).sum().backward()))
+    their_flops += flops(lambda: wan_vae(160, 256, 2).encode(torch.empty(1, 3, 1, size, size)))
+    encoder = SmolLM3ForCausalLM(SmolLM3Config(pad_token_id=None))
+    mask = {"full_attention": None}  # made ahead, since making it would read the values
+    their_flops += flops(lambda: encoder(inputs_embeds=torch.empty(1, TEXT_TOKENS, 2048), attention_mask=mask))
+    for recomputed in (46, 26, 0):
+        for index, block in enumerate(ours.blocks):
+            block.recompute, block.keeps_products = True, index >= recomputed
+        our_flops = flops(lambda: ours(latent, states, sigma).sum().backward())
+        compare(f"a LoRA pass at {size}², {recomputed} blocks recomputed", their_flops, our_flops)
 
 
 def fusion():

@@ -32,11 +32,11 @@ class FiboDataset(io.ComfyNode):
         return schema(
             "FiboDataset",
             "FIBO Dataset",
-            "Reads and checks training images and their captions, from a folder or from the graph.",
+            "Reads and checks training images and their captions, from a folder or from the graph. Review fixes them.",
             menu="training",
             inputs=[
                 io.Combo.Input("folder", [*input_folders()], tooltip="A folder inside ComfyUI's input folder."),
-                *widgets(DatasetSettings),
+                *widgets(DatasetSettings, ("trigger", "constants", "skip_bad_rows")),
                 io.Image.Input("images", optional=True, tooltip="Instead of a folder: a batch or a list of images."),
                 io.String.Input(
                     "captions", optional=True, force_input=True, tooltip="One caption for each image, or one for all."
@@ -44,6 +44,10 @@ class FiboDataset(io.ComfyNode):
                 io.Image.Input("rejected", optional=True, tooltip="For dpo: the worse image of each pair."),
                 io.Image.Input(
                     "input_images", optional=True, tooltip="For an edit LoRA: each image as it was before the edit."
+                ),
+                *widgets(DatasetSettings, ("subject", "alpha_masks", "exclude")),
+                io.Mask.Input(
+                    "masks", optional=True, tooltip="For each of images: white is learned, and black is left out."
                 ),
             ],
             outputs=OUTPUTS,
@@ -63,16 +67,18 @@ class FiboDataset(io.ComfyNode):
         captions: Any = (),
         rejected: Any = (),
         input_images: Any = (),
+        masks: Any = (),
         **values: Any,
     ) -> Any:
         path = choose(input_folders(), folder[0])
         settings = DatasetSettings.of({name: value[0] for name, value in values.items()})
-        if path and not (images or captions or rejected or input_images):
-            return reported(read_dataset(path, settings))
+        if path and not (images or captions or rejected or input_images or masks):
+            return reported(read_dataset(path, settings, progress=ProgressBar(1).update_absolute))
         if path or not images:
             raise FiboError("Either choose a folder, or set the folder to none and connect images.")
-        rows = rows_in_memory(as_images(images), captions, as_images(rejected), as_images(input_images))
-        return reported(check_rows(rows, settings))
+        greys = as_images([batch[..., None].expand(-1, -1, -1, 3) for batch in masks])
+        rows = rows_in_memory(as_images(images), captions, as_images(rejected), as_images(input_images), greys)
+        return reported(check_rows(rows, settings, ProgressBar(1).update_absolute))
 
 
 class FiboScoreDataset(io.ComfyNode):

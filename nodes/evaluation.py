@@ -15,12 +15,28 @@ from ..fibo_model.evaluate.change_map import THRESHOLD, ChangeMap
 from ..fibo_model.evaluate.study import Study
 from ..fibo_model.evaluate.tabr import Comparison, paired, scores_of
 from ..fibo_model.files.images import upright_rgb
+from ..fibo_model.files.sheets import labelled_sheet
 from .common import as_batch, as_images, caption_input, helper_input, schema, status
 from .folders import NONE, choose, helper_models, studies_folder
+
+SHEET_ROWS = 24
 
 
 def _pictures(batches: Any) -> list[Any]:
     return [*map(upright_rgb, as_images(batches))]
+
+
+def _preference(sets: list[list[Any]], names: list[str], captions: list[str]) -> io.NodeOutput:
+    if len(sets[0]) != len(sets[1]) or len(captions) not in (0, len(sets[0])):
+        raise FiboError(
+            f"There are {len(sets[0])} and {len(sets[1])} images, and {len(captions)} captions. Give whole pairs."
+        )
+    rows, texts = [*zip(*sets)], [str(read_caption(each).get("short_description", "")) for each in captions]
+    study, shown = Study.of(studies_folder(), rows, names, texts), [image for row in rows[:SHEET_ROWS] for image in row]
+    sheet = labelled_sheet(shown, names * (len(shown) // 2), 2, (256, 256))
+    return io.NodeOutput(
+        as_batch(sheet), "\n".join(study.summary()), [], [], ui=status(*study.summary(), report={"study": study.name})
+    )
 
 
 class FiboTaBR(io.ComfyNode):
@@ -32,8 +48,14 @@ class FiboTaBR(io.ComfyNode):
             "Compares one or two sets of reconstructions with their originals, by DINOv2 and by a blind vote.",
             menu="evaluation",
             inputs=[
-                io.Image.Input("originals", tooltip="A batch or a list of real images."),
-                io.Image.Input("images_a", tooltip="One reconstruction of each, in the same order, from any model."),
+                io.Image.Input(
+                    "originals",
+                    optional=True,
+                    tooltip="A batch or a list of real images. Without them, the vote asks which one prefers.",
+                ),
+                io.Image.Input(
+                    "images_a", optional=True, tooltip="One reconstruction of each, in the same order, from any model."
+                ),
                 io.Image.Input("images_b", optional=True, tooltip="A second set, for win rates and the vote."),
                 helper_input(
                     "dino_model",
@@ -42,6 +64,9 @@ class FiboTaBR(io.ComfyNode):
                 ),
                 io.String.Input("name_a", default="A", optional=True, tooltip="The first set's name in the results."),
                 io.String.Input("name_b", default="B", optional=True, tooltip="The second set's name in the results."),
+                caption_input(
+                    "captions", "Without originals: what each pair was drawn from, to show with it.", optional=True
+                ),
             ],
             outputs=[
                 io.Image.Output(
@@ -66,11 +91,21 @@ class FiboTaBR(io.ComfyNode):
 
     @classmethod
     def execute(
-        cls, originals: Any, images_a: Any, images_b: Any = (), dino_model: Any = (NONE,), **named: list[str]
+        cls,
+        originals: Any = (),
+        images_a: Any = (),
+        images_b: Any = (),
+        dino_model: Any = (NONE,),
+        captions: Any = (),
+        **named: list[str],
     ) -> io.NodeOutput:
         sets = [_pictures(batches) for batches in (images_a, images_b) if batches]
-        rows = paired(_pictures(originals), sets)
         names = [named.get(f"name_{key}", [""])[0].strip()[:80] or key.upper() for key in "ab"[: len(sets)]]
+        if not images_a or not (originals or images_b):
+            raise FiboError("Connect images_a, and originals or images_b.")
+        if not originals:
+            return _preference(sets, names, captions)
+        rows = paired(_pictures(originals), sets)
         comparison, folder = Comparison(names), choose(helper_models(), dino_model[0])
         if not folder and len(sets) == 1:
             raise FiboError("Choose a dino_model (FIBO Download has dinov2-small), or connect images_b for a vote.")

@@ -21,8 +21,8 @@ from ..fibo_model.expand.remote.writer import RemoteWriter
 from ..fibo_model.expand.request import Request
 from ..fibo_model.files.images import upright_rgb
 from .common import as_images, caption_input, caption_output, library_input, schema, show_status, status
-from .folders import MODELS, change_stamp, choose, input_folders
-from .native.writers import as_writer, load_language_model
+from .folders import change_stamp, choose, input_folders, writers
+from .native.writers import as_writer, load_writer
 
 VlmType = io.Custom("FIBO_VLM")
 ENDPOINT = "endpoint: "
@@ -122,8 +122,8 @@ class FiboVLMLoader(io.ComfyNode):
             inputs=[
                 io.Combo.Input(
                     "model",
-                    [*MODELS.language_models(), *endpoints],
-                    tooltip="A model folder in models/fibo or models/LLM, or an endpoint in ~/.fibo/endpoints.toml.",
+                    [*writers(), *endpoints],
+                    tooltip="A folder in models/fibo or models/LLM, an endpoint in ~/.fibo/endpoints.toml, or demo.",
                 ),
                 io.Combo.Input(
                     "messages",
@@ -132,6 +132,11 @@ class FiboVLMLoader(io.ComfyNode):
                     optional=True,
                     advanced=True,
                     tooltip="The prompt format: Bria's tags, or general instructions. auto picks by the model's name.",
+                ),
+                io.Clip.Input(
+                    "clip",
+                    optional=True,
+                    tooltip="For a writer that was trained on FIBO's text encoder: a FIBO loader's CLIP output.",
                 ),
             ],
             outputs=[VlmType.Output("vlm", "vlm", tooltip="For FIBO Generate, Refine and Inspire.")],
@@ -142,10 +147,10 @@ class FiboVLMLoader(io.ComfyNode):
         return change_stamp(settings_file() if str(model).startswith(ENDPOINT) else None)
 
     @classmethod
-    def execute(cls, model: str, messages: str = AUTO) -> io.NodeOutput:
+    def execute(cls, model: str, messages: str = AUTO, clip: Any = None) -> io.NodeOutput:
         if model.startswith(ENDPOINT):
             return io.NodeOutput(RemoteWriter(find_endpoint(model.removeprefix(ENDPOINT)), messages))
-        return io.NodeOutput(load_language_model(choose(MODELS.language_models(), model), messages))
+        return io.NodeOutput(load_writer(choose(writers(), model), messages, clip))
 
 
 class FiboGenerate(io.ComfyNode):

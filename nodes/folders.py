@@ -11,7 +11,7 @@ import folder_paths
 
 from ..fibo_model.caption.files import SUFFIXES as CAPTION_SUFFIXES
 from ..fibo_model.checkpoint.files import SUFFIXES
-from ..fibo_model.checkpoint.folder import DEMO, DEMO_FOLDER, UNFINISHED
+from ..fibo_model.checkpoint.folder import DEMO, DEMO_FOLDER, DEMO_WRITER, UNFINISHED
 from ..fibo_model.checkpoint.locate import ModelFolders
 from ..fibo_model.data.listing import Listing
 from ..fibo_model.errors import FiboError
@@ -47,6 +47,15 @@ MODELS = ModelFolders(_roots_of)
 
 def model_folders() -> dict[str, Path]:
     return MODELS.pipelines() | {DEMO: DEMO_FOLDER}
+
+
+def writers() -> dict[str, Path]:
+    return MODELS.language_models() | {DEMO: DEMO_WRITER}
+
+
+def writer_bases() -> dict[str, Path]:
+    """What a writer can be trained from."""
+    return MODELS.pipelines() | writers()
 
 
 def has_model(name: str) -> bool:

@@ -1,18 +1,25 @@
 """Widgets made from the trainer's settings, so that nodes and config files can't disagree."""
 
+from collections.abc import Collection, Iterable
 from typing import Any, get_args
 
 from comfy_api.latest import io
 
 from ..fibo_model.training.config import Settings
 
-MULTILINE = ("sample_caption", "constants")
+MULTILINE = ("sample_caption", "constants", "exclude")
 
 
-def widgets(settings: type[Settings], at_first_sight: tuple[str, ...] | None = None) -> list[Any]:
-    """All are optional, so an API request gives only what it changes. With `at_first_sight`, the rest is folded."""
+def widgets(
+    settings: type[Settings], names: Iterable[str] = (), at_first_sight: Collection[str] | None = None
+) -> list[Any]:
+    """All are optional, so an API request gives only what it changes. With `at_first_sight`, the rest is folded.
+
+    A workflow stores values by their order, so a released node names its own, and new ones go last.
+    """
     made = []
-    for name, field in settings.model_fields.items():
+    for name in names or settings.model_fields:
+        field = settings.model_fields[name]
         advanced = at_first_sight is not None and name not in at_first_sight
         common = {"default": field.default, "tooltip": field.description, "optional": True, "advanced": advanced}
         limits = {

@@ -4,7 +4,7 @@ import { app } from "../../scripts/app.js";
 app.registerExtension({
   name: "fibo.advanced",
   nodeCreated(node) {
-    if (node.comfyClass !== "FiboTrain") return;
+    if (!["FiboTrain", "FiboTrainWriter"].includes(node.comfyClass)) return;
     const isLinked = ({ name }) => node.inputs.some((input) => input.widget?.name === name && input.link != null);
     for (const widget of node.widgets.filter((each) => each.options.advanced))
       Object.defineProperty(widget, "advanced", { get: () => !isLinked(widget), set() {}, configurable: true });

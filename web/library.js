@@ -1,6 +1,7 @@
 // The user's library, in ComfyUI's user folder, and the part of it that a workflow carries.
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
+import { same } from "./editor/values.js";
 import { watchRuns } from "./results/runs.js";
 import { shownNodes } from "./results/screen.js";
 import { ask } from "./server.js";
@@ -54,12 +55,29 @@ async function entriesFor(node, widget) {
   return JSON.stringify({ format: 1, presets });
 }
 
+/** What FIBO Train has learned. An entry of that name that means something else is kept, and this one gets a number. */
+async function addTrained(entries) {
+  const own = await readLibrary();
+  for (const entry of entries) {
+    if (own.some(({ id, values }) => id === entry.id || same(values, entry.values))) continue;
+    let name = entry.name;
+    for (let number = 2; own.some((each) => handleOf(each.name) === handleOf(name)); number++)
+      name = `${entry.name} ${number}`;
+    await storeLibrary((own.push({ ...entry, name }), own));
+  }
+  for (const each of document.querySelectorAll(".fe-presets")) each.dispatchEvent(new Event("stored"));
+}
+
 watchRuns({
   queued(prompt, workflow) {
     for (const { id, node } of shownNodes())
       if (CARRIERS.includes(prompt[id]?.class_type))
         saveInWorkflow(workflow, node, "library", prompt[id].inputs.library);
     return {};
+  },
+  ended(_, outputs) {
+    const entries = Object.values(outputs).flatMap((each) => each.fibo_report?.[0]?.entry ?? []);
+    if (entries.length) addTrained(entries).catch((error) => app.extensionManager.toast.addAlert(error.message));
   },
 });
 

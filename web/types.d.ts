@@ -252,3 +252,26 @@ type ElementOf<Tag extends string> = Tag extends `${infer Name}.${string}`
   : Tag extends keyof HTMLElementTagNameMap
     ? HTMLElementTagNameMap[Tag]
     : SVGElement;
+
+/** One row of a dataset. One that names no picture has only `where` and its problems. */
+interface DatasetItem {
+  where: string;
+  repeats: number;
+  problems: Record<string, string>;
+  name?: string;
+  masked?: boolean;
+  aspect?: number;
+  /** The shares of its width and its height that training keeps. */
+  crop?: [number, number];
+  stamp?: string;
+}
+
+/** What a dataset's review needs of ComfyUI. */
+interface DatasetNode {
+  folder(): string | null;
+  useFolder(name: string): void;
+  settings: Record<string, unknown>;
+  size: number;
+  excluded(): string[];
+  exclude(names: string[]): void;
+}

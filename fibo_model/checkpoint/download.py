@@ -49,6 +49,7 @@ SOURCES = {
     **{name: Source(f"briaai/{name}", 8.9e9, _BRIAS) for name in ("FIBO-vlm", "FIBO-edit-vlm")},
     "tokenizer": Source(SMOLLM3_REPOSITORY, 17e6, _APACHE, ("tokenizer.json",)),
     "dinov2-small": Source("facebook/dinov2-small", 88e6, _APACHE),
+    "dinov2-large": Source("facebook/dinov2-large", 1.2e9, _APACHE),
     "aesthetic-predictor": Source("shunk031/aesthetics-predictor-v2-sac-logos-ava1-l14-linearMSE", 1.2e9),
     "PickScore": Source("yuvalkirstain/PickScore_v1", 3.9e9),
     "Qwen3-VL-2B-Instruct": Source("Qwen/Qwen3-VL-2B-Instruct", 4.3e9, _APACHE),

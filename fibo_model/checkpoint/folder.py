@@ -15,6 +15,7 @@ from .variants import DEFAULTS_KEY, Defaults
 DEMO = "demo"
 DEMO_NOTE = "This is the demo model, not FIBO. It draws simple shapes at 256x256, in 8 steps at CFG 1."
 DEMO_FOLDER = Path(__file__).parents[1] / "demo" / "model"
+DEMO_WRITER = DEMO_FOLDER.with_name("writer")
 FIBO_2 = "Fibo 2.0, another architecture, which newer ComfyUI runs with its own loaders"
 COMPONENTS = ("transformer", "text_encoder", "vae")
 UNFINISHED = "download-unfinished"  # a file that marks a folder until its last file has arrived

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-INDEX = "model_index.json"
+INDEX, WRITER_CARD = "model_index.json", "fibo_writer.json"
 MAX_DEPTH = 3
 # ComfyUI's kinds of folder for each kind of model. Other node packs keep language models in LLM.
 PIPELINE_KINDS, HELPER_KINDS, LANGUAGE_KINDS = ("fibo", "diffusers"), ("fibo",), ("fibo", "LLM")
@@ -58,7 +58,8 @@ class ModelFolders:
 
     def language_models(self) -> dict[str, Path]:
         found = self._listed("tokenizer_config.json", LANGUAGE_KINDS)
-        return {name: folder for name, folder in found.items() if _is_chat_model(folder)}
+        chat_models = {name: folder for name, folder in found.items() if _is_chat_model(folder)}
+        return chat_models | self._listed(WRITER_CARD, LANGUAGE_KINDS)
 
     def find(self, name: str, kinds: Iterable[str] = PIPELINE_KINDS + LANGUAGE_KINDS) -> Path | None:
         """For a name that a user has typed. What is there may be unfinished, which its loader will say."""

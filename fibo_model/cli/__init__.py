@@ -14,7 +14,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = parser().parse_args(argv)
-        import_module(f".{args.command}", __package__).run(args)  # only the chosen command's imports are paid for
+        import_module("." + args.command.replace("-", "_"), __package__).run(
+            args
+        )  # only the chosen command's imports are paid for
     except (FiboError, OSError) as error:
         print("fibo:", " ".join(str(error).splitlines()), file=sys.stderr)
         return 2

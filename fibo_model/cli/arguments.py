@@ -17,7 +17,7 @@ SHOWN_HELP = "the caption that the picture shows, as a file or as text; our own 
 EDIT_HELP = "write a caption for the Edit models, with an edit_instruction"
 VLM_HELP = (
     "an endpoint's name; or a chat model, a VLM or FIBO itself, as a folder or by its name in ComfyUI's models/fibo "
-    "or Hugging Face's cache"
+    "or Hugging Face's cache; or demo"
 )
 
 
@@ -87,7 +87,10 @@ def add_vlm(command: argparse.ArgumentParser) -> None:
         "--temperature", type=within(float, 0, 2), metavar="X", help="0 is greedy; default: the model's"
     )
     command.add_argument(
-        "--messages", default="auto", metavar="KIND", help="general, FIBO-vlm or FIBO-edit-vlm; default: by its name"
+        "--messages",
+        default="auto",
+        metavar="KIND",
+        help="general, FIBO-vlm, FIBO-edit-vlm or trained; default: its own",
     )
     command.add_argument("--dtype", choices=["float32", "bfloat16"], help="default: bfloat16 on a GPU")
     command.add_argument("--style-guide", metavar="FILE|TEXT", help="a house style; its quotes are not lettering")
@@ -154,6 +157,22 @@ def add_batch_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
     batch.add_argument("--library", type=Path, metavar="FILE", help=LIBRARY_HELP)
     batch.add_argument("--vlm", metavar="NAME|DIR", help="a vision model or an endpoint that checks each picture")
     batch.add_argument("--best-of", type=within(int, 1, 16), default=1, metavar="N", help="keep the best of N seeds")
+
+    evaluate = add("evaluate", help="draw GenEval's or PRISM-Bench's prompts for its scorer; the same command resumes")
+    evaluate.add_argument(
+        "prompts", type=Path, metavar="PROMPTS", help="evaluation_metadata.jsonl, or PRISM's captions/en"
+    )
+    add_model(evaluate)
+    evaluate.add_argument("--out", type=Path, required=True, metavar="DIR")
+    evaluate.add_argument("--vlm", metavar="NAME|DIR", help=f"expands each prompt: {VLM_HELP}")
+    evaluate.add_argument("--judge", metavar="NAME|DIR", help="a vision model or an endpoint, for our own score")
+    evaluate.add_argument(
+        "--samples", type=within(int, 1, 16), metavar="N", help="pictures for each prompt; GenEval has 4"
+    )
+    evaluate.add_argument("--limit", type=within(int, 1, 10**6), metavar="N", help="only the first N of each category")
+    evaluate.add_argument("--size", type=size, metavar="WxH", help="default: the model's")
+    add_sampling(evaluate)
+    evaluate.add_argument("--negative", metavar="TEXT", help=NEGATIVE_HELP)
 
     check = add("check", help="say, field by field, whether a picture shows its caption")
     check.add_argument("image", type=Path, metavar="IMAGE")
@@ -245,6 +264,15 @@ def parser() -> Parser:
     train.add_argument("--size", type=int, metavar="N", help="the training resolution; default: the model's")
     train.add_argument("--config", type=Path, metavar="FILE.toml", help="any of the training nodes' inputs, by name")
 
+    writer = add("train-writer", help="teach a language model to write captions; the same command resumes")
+    writer.add_argument("--model", required=True, metavar="NAME|DIR", help="a chat model, a VLM, FIBO itself, or demo")
+    writer.add_argument("--data", type=Path, required=True, metavar="DIR", help="pictures with full captions")
+    writer.add_argument("--out", type=Path, required=True, metavar="DIR")
+    writer.add_argument("--teacher", metavar="NAME|DIR", help="a back end that words the requests; default: rules")
+    writer.add_argument("--steps", type=int, metavar="N", help="for each part")
+    writer.add_argument("--dtype", choices=["float32", "bfloat16"], help="default: bfloat16 on a GPU")
+    writer.add_argument("--config", type=Path, metavar="FILE.toml", help="any of FIBO Train Writer's inputs, by name")
+
     download = add("download", help="fetch a model from Hugging Face; the same command resumes")
     download.add_argument("name", metavar="NAME", help="FIBO, Fibo-lite, Fibo-1.5, …")
     download.add_argument("--out", type=Path, metavar="DIR", help="the model goes in DIR/NAME; default: models/fibo")
@@ -259,6 +287,6 @@ def parser() -> Parser:
         "--activations", action="store_true", help="let the transformer multiply in 8 bits too: faster, and less exact"
     )
 
-    demo = add("demo", help="draw a sheet of one-attribute redraws with the demo model")
+    demo = add("demo", help="draw a sheet of Generate, Refine, Redraw and Inspire with the demo models")
     demo.add_argument("--out", type=Path, default=Path("demo.png"), metavar="FILE.png")
     return root

@@ -94,3 +94,11 @@ def local_model(name: str) -> Path | None:
     except ValueError:  # no repository could have this name
         return None
     return Path(cached).parent if isinstance(cached, str) else None
+
+
+def local_writer(name: str) -> Path | None:
+    if name != "demo":
+        return local_model(name)
+    from ..checkpoint.folder import DEMO_WRITER
+
+    return DEMO_WRITER

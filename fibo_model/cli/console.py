@@ -20,6 +20,7 @@ class Console(Monitor):
     def __init__(self, out: Path) -> None:
         self.out, self.quiet, self.stop = out, rank_and_world_size()[0] > 0, False
         self.bars: dict[str, tqdm] = {}
+        self.held_out = ""
 
     def _advance(self, name: str, done: int, count: int, postfix: str = "") -> None:
         if name not in self.bars:
@@ -29,7 +30,7 @@ class Console(Monitor):
         bar.set_postfix_str(postfix, refresh=False)
         bar.update(done - bar.n)
         if done == count:
-            bar.close()
+            self.bars.pop(name).close()
 
     def checked(self, dataset: Dataset) -> None:
         if not self.quiet:
@@ -41,11 +42,14 @@ class Console(Monitor):
         if not self.quiet:
             tqdm.write(message, sys.stderr)
 
-    def encoded(self, done: int, count: int) -> None:
-        self._advance("images", done, count)
+    def preparing(self, what: str, done: int, count: int) -> None:
+        self._advance(what, done, count)
+
+    def validated(self, losses: list[tuple[int, float]]) -> None:
+        self.held_out = f", validation {losses[-1][1]:.4f}" if losses else ""
 
     def stepped(self, losses: list[float], steps: int, seconds_left: float) -> None:
-        self._advance("steps", len(losses), steps, f"loss {fmean(losses[-50:]):.4f}")
+        self._advance("steps", len(losses), steps, f"loss {fmean(losses[-50:]):.4f}{self.held_out}")
 
     def cancelled(self) -> bool:
         return self.stop

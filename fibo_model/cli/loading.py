@@ -8,14 +8,13 @@ from typing import Any
 
 import torch
 
-from ..checkpoint.folder import DEMO, DEMO_NOTE, model_folder
-from ..checkpoint.locate import INDEX
+from ..checkpoint.folder import DEMO, DEMO_NOTE
 from ..checkpoint.lora import TEXT_ENCODER, TRANSFORMER, lora_updates, merge_updates, read_lora
 from ..expand.request import Writer
-from ..sampling.pipeline import Pipeline, load_encoder
-from ..sampling.placement import NO_BFLOAT16, best_device, best_dtype, place
+from ..sampling.pipeline import Pipeline
+from ..sampling.placement import NO_BFLOAT16, best_device, best_dtype
 from .arguments import LoraChoice
-from .comfyui import locate_model
+from .comfyui import local_writer, locate_model
 
 
 def load_pipeline(model: str, loras: Sequence[LoraChoice], precision: str | None) -> Pipeline:
@@ -36,22 +35,12 @@ def model_settings(args: Namespace, pipeline: Pipeline) -> dict[str, Any]:
     return {"model": Path(args.model).name, "loras": [*map(str, args.lora)], "dtype": str(pipeline.dtype)[6:]}
 
 
-def load_writer(folder: Path, precision: str | None, messages: str) -> Writer:
-    """A FIBO model's text encoder, or any other language model."""
-    from ..expand.local.chat import ChatWriter
-    from ..expand.local.encoder import EncoderWriter
-    from ..expand.local.writer import working_bytes
-
+def device_and_dtype(precision: str | None) -> tuple[torch.device, torch.dtype]:
     device = best_device()
-    dtype = getattr(torch, precision) if precision else best_dtype(device)
-    if (folder / INDEX).is_file():
-        encoder, tokenizer = load_encoder(model_folder(folder))
-        writer = EncoderWriter(encoder, tokenizer, device, dtype)
-        for parameter in encoder.parameters():
-            parameter.data = parameter.data.to(dtype)
-        place(encoder.parameters(), device, dtype, working_bytes(encoder.model.config, dtype))
-        return writer
-    chat = ChatWriter(folder, device, dtype, messages)
-    chat.place_unhosted_layers()
-    place(chat.model.parameters(), device, dtype, working_bytes(chat.config, dtype))
-    return chat
+    return device, getattr(torch, precision) if precision else best_dtype(device)
+
+
+def load_writer(folder: Path, precision: str | None, messages: str) -> Writer:
+    from ..expand.local import loading
+
+    return loading.load_writer(folder, *device_and_dtype(precision), messages, local_writer)

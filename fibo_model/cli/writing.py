@@ -17,16 +17,14 @@ from ..expand.remote.writer import RemoteWriter
 from ..expand.request import Request, Writer
 from ..files.text import read_text
 from .caption import text_from
-from .comfyui import find_comfyui, local_model
+from .comfyui import find_comfyui, local_writer
 
 
 def writer_source(name: str) -> Endpoint | Path:
     if not Path(name).is_absolute() and name in endpoint_names():
         return find_endpoint(name)
-    if folder := local_model(name):
+    if folder := local_writer(name):
         return folder
-    if name == "demo":
-        raise FiboError("The demo model can't write captions. Use FIBO itself, a VLM or an endpoint.")
     raise FiboError(
         f"--vlm {name} is no folder, no model in ComfyUI's models/fibo or Hugging Face's cache, and no endpoint in "
         f"{settings_file()}."

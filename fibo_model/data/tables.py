@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import FiboError
-from ..files.text import read_text
+from ..files.text import decode, read_bytes, read_text
 
 MAX_TABLE_BYTES = 1_000_000_000
 MISSING = ("", "nan", "NaN", "NULL", "null", "None", "#N/A", "<NA>")  # as pandas, databases and spreadsheets write it
@@ -116,6 +116,30 @@ def _csv_records(
         elif "".join(cells).strip() and cells != header:
             yield _record(index + 1, columns, cells, missing)
         index += count
+
+
+def with_cells(path: Path, aliases: Aliases, required: set[str], column: str, cells: Mapping[int, str]) -> bytes:
+    """The table with new cells in one column, by each record's line. Every other record stays letter for letter."""
+    data = read_bytes(path, MAX_TABLE_BYTES)
+    stored, lines = io.StringIO(decode(data, path.name), newline="").readlines(), read_lines(path)
+    for line, cell in sorted(cells.items(), reverse=True):
+        if path.suffix.lower() == ".jsonl":
+            values = json.loads(lines[line - 1])
+            key = [*values][find_columns([*values], aliases)[column]]
+            values[key] = cell if isinstance(values[key], str) or not cell.startswith("{") else json.loads(cell)
+            text, count = json.dumps(values, ensure_ascii=False), 1
+        elif found := find_header(lines, aliases, required):
+            (row, count), index = (
+                _cells_at(lines, line - 1, found[1], lambda _: False),
+                find_columns(found[2], aliases)[column],
+            )
+            row += [""] * (index + 1 - len(row))
+            row[index] = cell
+            csv.writer(written := io.StringIO(), delimiter=found[1]).writerow(row)
+            text = written.getvalue().removesuffix("\r\n")
+        last = stored[line - 2 + count]
+        stored[line - 1 : line - 1 + count] = [text + last[len(last.rstrip("\r\n")) :]]
+    return "".join(stored).encode(json.detect_encoding(data))
 
 
 def read_jsonl(path: Path, aliases: Aliases | None) -> Iterator[Record]:

@@ -22,7 +22,8 @@ from ..training.adapters import from_scratch
 from ..training.config import TrainConfig
 from ..training.dataset import Dataset
 from ..training.examples import Example
-from ..training.loop import Monitor, train
+from ..training.loop import Monitor
+from ..training.stages import train
 from . import make_encoder, make_vae
 from .scenes import SIDE, Scene, draw
 from .wording import CaptionSampler
@@ -34,8 +35,8 @@ DEFAULTS = Defaults(steps=8, cfg=1.0, size=SIDE)
 CAPTIONS_PER_SCENE = 6
 PRETRAIN = {
     "stage": "pretrain", "optimizer": "muon", "learning_rate": 3e-3, "schedule": "linear", "weight_decay": 0.02,
-    "batch_size": 4, "accumulation": 2, "timestep_bias": 1.5, "caption_dropout": 0.03, "text_cache_gb": 0,
-    "gradient_checkpointing": False, "save_every": 250, "sample_every": 250,
+    "batch_size": 4, "accumulation": 2, "timestep_bias": 1.5, "caption_dropout": 0.03, "text_cache_gb": 0.1,
+    "text_disk_gb": 0,    "gradient_checkpointing": False, "save_every": 250, "sample_every": 250,
 }  # fmt: skip
 TUNING = {"stage": "aesthetic", "full": True, "learning_rate": 5e-4, "timestep_bias": 2.0}
 

@@ -67,7 +67,28 @@ def require_checkable(caption: CaptionData) -> CaptionData:
     return caption
 
 
+def _sight_in(caption: CaptionData) -> Sight:
+    things = []
+    for item in map(as_section, list_in(caption, "objects")):
+        look, name = (
+            str(item.get("shape_and_color", "")),
+            _SUBJECT_END.split(str(item.get("description", "")).lower())[0],
+        )
+        color = min(
+            basic_colors(look) or basic_colors(name), key=lambda word: f"{look} {name} {word}".find(word), default=""
+        )
+        count = number if isinstance(number := item.get("number_of_objects"), int) else 1
+        name = re.sub(r"^(an?|the) ", "", name.strip())
+        things.append(Thing(name=name, also_called=look, color=color, place=str(item.get("location", "")), count=count))
+    return Sight(
+        things=things, texts=[str(as_section(item).get("text", "")) for item in list_in(caption, "text_render")]
+    )
+
+
 def look(writer: Writer, image: Image, progress: Progress = lambda _: None) -> Sight:
+    """A model that was trained only to write captions tells what it sees in one."""
+    if writer.dialect.uses_tags:
+        return _sight_in(tidy(read_caption(writer.write(Request("inspire", images=(image,), temperature=0), progress))))
     try:
         return Sight.model_validate(
             tidy(read_caption(writer.write(Request("look", images=(image,), temperature=0), progress)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from html import escape
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def write_table(path: Path, entries: Sequence[Entry], comparison: Comparison) ->
     rows = (
         [
             entry.name,
-            *(round(figure, 4) for score in scores for figure in score),
+            *(Decimal(f"{figure:.4f}") for score in scores for figure in score),
             *(verdict(scores, measure) for measure in winners),
             *entry.captions,
         ]

@@ -96,8 +96,7 @@ def fixed_values(request: Request) -> dict[AttributePath, Any]:
     return fixed
 
 
-def _sight_schema() -> Schema:
-    word = TEXT | {"maxLength": 40}
+def _sight_schema(word: Schema) -> Schema:
     choices = {name: {"type": "string", "enum": [*options]} for name, options in (("color", BASIC), ("place", PLACES))}
     thing = {"name": word, "also_called": word, **choices, "count": COUNT | {"maximum": 99}}
     lists = {"things": _object(thing, [*thing]), "texts": TEXT | {"maxLength": 200}}
@@ -108,7 +107,11 @@ def _sight_schema() -> Schema:
 
 def answer_schema(request: Request, dialect: Dialect, fixed: Mapping[AttributePath, Any]) -> Schema:
     if request.task == "look":
-        return _sight_schema()
+        return _sight_schema(
+            {"type": "string", "pattern": "^[A-Za-z][a-z][a-z -]{0,37}[a-z]$"}
+        )  # a small model writes "..."
+    if request.task == "teach":
+        return _object(dict.fromkeys(("idea", "instruction"), TEXT | {"maxLength": 240}), ["idea", "instruction"])
     given = [request.caption] if request.task == "refine" else []
     schema = _SchemaBuilder(request, dialect, fixed).section(Caption, given, ())
     properties, required = schema["properties"], schema["required"]
@@ -158,8 +161,8 @@ def portable_schema(request: Request, dialect: Dialect) -> Schema:
         return _object(properties, [*properties])
 
     extra_items = max(len(request.quotes) - MAX_WRITTEN_ITEMS, 0)
-    schema = answer_schema(request, dialect, {})
-    return schema if request.task == "look" else portable(schema)
+    schema = _sight_schema(TEXT | {"maxLength": 40}) if request.task == "look" else answer_schema(request, dialect, {})
+    return schema if request.task in ("look", "teach") else portable(schema)
 
 
 def without_bounds(shape: Any) -> Any:

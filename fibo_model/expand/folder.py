@@ -1,6 +1,5 @@
 """Inspire over a dataset folder. Each caption is a file beside its image, so a stopped run has lost nothing."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -36,7 +35,7 @@ def plan_captioning(path: Path) -> CaptioningJob:
     found = CaptioningJob(folder.path)
     if not folder.images:
         raise FiboError(f"{folder.path} has no images.")
-    rows, stems = folder.rows(), Counter(str(image.with_suffix("")).casefold() for image in folder.images)
+    rows = folder.rows()
     for row in rows:
         if row.fault or not isinstance(row.image, Path):
             found.skipped.append(f"{row.where}: {row.fault}")
@@ -44,14 +43,11 @@ def plan_captioning(path: Path) -> CaptioningJob:
             found.kept += 1
         elif row.references:
             found.skipped.append(f"{row.where}: An edit needs its instruction as its caption.")
+        elif target := folder.new_sidecar(row.image):
+            found.todo[row.image] = target
         else:
-            shared = stems[str(row.image.with_suffix("")).casefold()] > 1  # a.png and a.jpg
-            target = row.image.with_name(f"{row.image.name if shared else row.image.stem}.json")
-            beside = row.image.with_name(f"{row.image.name}.json")  # where a downloader's record has the first name
-            if free := [file for file in (target, beside) if not folder.find(folder.name(file))]:
-                found.todo[row.image] = free[0]
-            else:
-                found.skipped.append(f"{folder.name(target)} holds no caption. Delete it to have it written.")
+            name = folder.name(row.image.with_suffix(".json"))
+            found.skipped.append(f"{name} holds no caption. Delete it to have it written.")
     found.skipped += [f"{name}: No row of the metadata file names it." for name in folder.unnamed(rows)]
     found.skipped += folder.left_out
     return found

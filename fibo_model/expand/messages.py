@@ -26,6 +26,7 @@ class Dialect:
     uses_tags: bool
     temperature: float
     edits: bool = False
+    reads_scores: bool = True  # in a caption to refine
     top_p: float = 0.9
     top_k: int = 20
 
@@ -37,7 +38,7 @@ class Dialect:
     def temperature_for(self, request: Request) -> float:
         if request.temperature is not None:
             return request.temperature
-        return self.temperature if self.uses_tags or request.task == "generate" else COPYING_TEMPERATURE
+        return self.temperature if self.uses_tags or request.task in ("generate", "teach") else COPYING_TEMPERATURE
 
 
 COPYING_TEMPERATURE = 0.2  # for copying a caption or describing an image
@@ -46,6 +47,7 @@ DIALECTS = {
     "general": Dialect(uses_tags=False, temperature=0.6),
     "FIBO-vlm": Dialect(uses_tags=True, temperature=0.2),
     "FIBO-edit-vlm": Dialect(uses_tags=True, temperature=0.4, edits=True),
+    "trained": Dialect(uses_tags=True, temperature=0.2, reads_scores=False),  # by `fibo train-writer`
 }
 
 
@@ -94,7 +96,7 @@ def _tagged(request: Request, dialect: Dialect) -> str:
     if request.task == "generate":
         return f"<generate>\n{request.in_words}"
     if request.task == "refine":
-        return f"<refine>\nInput:\n{to_wire(request.caption)}\n{instructions}"
+        return f"<refine>\nInput:\n{to_wire(request.caption if dialect.reads_scores else shown_caption(request))}\n{instructions}"
     if dialect.writes_edit(request):
         return f"<edit>\n{instructions}"
     return f"<refine>\n{instructions}" if request.in_words else "<inspire>"
@@ -104,6 +106,8 @@ def turns(request: Request, dialect: Dialect) -> list[tuple[str, str]]:
     """(role, text). The request's images belong in front of the last text."""
     if request.task == "look":
         return [("user", prompt_text("look"))]
+    if request.task == "teach":
+        return [("user", f"{prompt_text('teach')}\n\n{compact(shown_caption(request))}")]
     if dialect.uses_tags:
         return [("user", _tagged(request, dialect))]
     task = request.task

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from PIL.Image import Image
 
@@ -16,10 +16,14 @@ from ..caption.schema import AttributePath
 from ..errors import FiboError
 from .quotes import lettering, outside_quotes
 
+if TYPE_CHECKING:
+    from .messages import Dialect
+
 MAX_REQUEST = 8000  # characters of an idea or an instruction
 MAX_INPUT = 24_000  # characters of a caption to refine, in wire format: well past FIBO's 3,000 tokens
 MAX_ASPECT = 50
-Task = Literal["generate", "refine", "inspire", "look"]  # the last lists what is in a picture, for Check
+# `look` lists what is in a picture, for Check. `teach` thinks of requests that lead to a caption and on from it.
+Task = Literal["generate", "refine", "inspire", "look", "teach"]
 Progress = Callable[[str], object]  # given the text so far, even when it has not grown; it may raise to stop
 
 
@@ -91,6 +95,12 @@ class Request:
 
 class Writer(Protocol):
     """A back end."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def dialect(self) -> "Dialect": ...
 
     def write(self, request: Request, progress: Progress) -> str:
         """The model's answer, as JSON text."""

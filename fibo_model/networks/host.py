@@ -4,7 +4,7 @@ The layers here compute in the dtype and on the device of their input, wherever 
 ComfyUI supplies its own, which add LoRA patches and its memory management.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import torch
@@ -49,6 +49,29 @@ class _Uninitialised:
 class Linear(_Uninitialised, nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         return product(F.linear, x, self.weight, self.bias)
+
+
+class PackedLinear(nn.Module):
+    """A frozen layer that stays in 8 bits. `unpack` gives its weight at each use, on the device of its `values`."""
+
+    def __init__(self, like: Any, values: Tensor, unpack: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.in_features, self.out_features, self.unpack = like.in_features, like.out_features, unpack
+        self.weight, self.bias = nn.Parameter(values, requires_grad=False), like.bias
+
+    def unpacked(self, device: torch.device) -> Tensor:
+        return self.unpack(self.weight.to(device))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return product(F.linear, x, self.unpacked(x.device), self.bias)
+
+
+def plain_weights(network: nn.Module) -> Iterator[tuple[str, Tensor]]:
+    """Its state, in order of name. Packed layers are unpacked one at a time."""
+    for name, tensor in sorted(network.state_dict().items()):
+        path, _, part = name.rpartition(".")
+        layer = network.get_submodule(path)
+        yield name, layer.unpacked(tensor.device) if isinstance(layer, PackedLinear) and part == "weight" else tensor
 
 
 class Conv2d(_Uninitialised, nn.Conv2d):
@@ -97,9 +120,11 @@ class Host:
         chunks = zip(x.split(cpu.CHUNK_ROWS, 1), rotations.split(cpu.CHUNK_ROWS))
         return torch.cat([_rotate(norm(rows), their_rotations) for rows, their_rotations in chunks], 1)
 
-    def with_weights(self, layer: nn.Module, x: Tensor, use: Callable[[Tensor, Tensor], T]) -> T | None:
+    def with_weights(self, layer: Any, x: Tensor, use: Callable[[Tensor, Any], T]) -> T | None:
         """`use(weight, bias)` with the values that `layer(x)` would use; None if the layer is more than a product."""
-        return use(layer.weight, layer.bias) if type(layer) is Linear else None
+        if isinstance(layer, PackedLinear):
+            return use(layer.unpacked(x.device), layer.bias)
+        return use(layer.weight.to(x.device), layer.bias) if type(layer) is Linear else None
 
     def unembed(self, embedding: Any, x: Tensor) -> Tensor:
         """The logits of a language model whose head is its embedding."""

@@ -11,6 +11,7 @@ from .vae import PATCH, VaeConfig
 # result (1), the MLP before and after its activation (8), and their concatenation (5), with a margin.
 BLOCK_COPIES = 20
 BACKWARD_COPIES = 24  # those that one block keeps for its backward pass
+PRODUCT_COPIES = 8  # queries, keys, values, the attention's projection, and the MLP before its activation
 # Tensors of the widest full-resolution feature map that are alive at the peak, with the convolution's workspace.
 VAE_COPIES = 8
 
@@ -43,3 +44,8 @@ def training_bytes(config: TransformerConfig, tokens: int, dtype: torch.dtype, r
     """Activations only. Recomputing keeps each block's input and two results; one block at a time keeps everything."""
     copies = 3 * config.blocks + BACKWARD_COPIES if recompute else (config.blocks + 1) * BACKWARD_COPIES
     return copies * tokens * config.dim * dtype.itemsize
+
+
+def kept_product_bytes(config: TransformerConfig, tokens: int, dtype: torch.dtype) -> int:
+    """For one block that keeps all of its products, on top of `training_bytes`."""
+    return PRODUCT_COPIES * tokens * config.dim * dtype.itemsize

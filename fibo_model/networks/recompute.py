@@ -1,6 +1,7 @@
-"""Gradient checkpointing that keeps the two results which are small but slow to recompute."""
+"""Gradient checkpointing that keeps the results which are slow to recompute."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -9,12 +10,14 @@ from torch.utils.checkpoint import CheckpointPolicy, checkpoint, create_selectiv
 T = TypeVar("T")
 
 
-def _policy(_: Any, op: Any, *args: Any, **__: Any) -> CheckpointPolicy:
+def _policy(all_products: bool, _: Any, op: Any, *args: Any, **__: Any) -> CheckpointPolicy:
     """Attention and the MLP's down projection are over half of a block's work, and their outputs are small."""
-    narrows = op is torch.ops.aten.addmm.default and args[2].shape[0] > args[2].shape[1]
-    keep = narrows or op.__name__.startswith("_scaled_dot_product")
+    is_kept_product = op is torch.ops.aten.addmm.default and (all_products or args[2].shape[0] > args[2].shape[1])
+    keep = is_kept_product or op.__name__.startswith("_scaled_dot_product")
     return CheckpointPolicy.MUST_SAVE if keep else CheckpointPolicy.PREFER_RECOMPUTE
 
 
-def recomputed(run: Callable[..., T], *args: Any) -> T:
-    return checkpoint(run, *args, use_reentrant=False, context_fn=lambda: create_selective_checkpoint_contexts(_policy))
+def recomputed(run: Callable[..., T], *args: Any, all_products: bool = False) -> T:
+    """With `all_products`, only norms, activations and a LoRA's small products are computed twice."""
+    contexts = partial(create_selective_checkpoint_contexts, partial(_policy, all_products))
+    return checkpoint(run, *args, use_reentrant=False, context_fn=contexts)

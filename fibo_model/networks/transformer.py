@@ -103,14 +103,16 @@ def add_gated(x: Tensor, gate: Tensor, update: Tensor) -> Tensor:
     return torch.addcmul(x[..., :width], gate[..., :width], update)
 
 
-def linear_half_text(host: Host, layer: nn.Module, x: Tensor, length: int) -> tuple[Tensor, Tensor]:
+def linear_half_text(host: Host, layer: Any, x: Tensor, length: int) -> tuple[Tensor, Tensor]:
     """`layer(x)` split after `length` text tokens, without the text features that DimFusion would overwrite."""
 
     def narrowed(weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         half = len(weight) // 2
-        text = product(F.linear, x[:, :length], weight[:half], bias[:half])
-        return text, product(F.linear, x[:, length:], weight, bias) if length < x.shape[1] else text[:, :0]
+        text = product(F.linear, x[:, :length].contiguous(), weight[:half], bias[:half])
+        return text, product(F.linear, x[:, length:].contiguous(), weight, bias) if length < x.shape[1] else text[:, :0]
 
+    if length and hasattr(layer, "half_text"):  # a LoRA that is being trained
+        return layer.half_text(x, length)
     if length and (parts := host.with_weights(layer, x, narrowed)) is not None:
         return parts
     y = layer(x)
@@ -174,12 +176,14 @@ class Block(nn.Module):
     """Text [B, L, D] and image [B, N, D] -> the first half of the text [B, L, D/2], and the image."""
 
     recompute = False  # gradient checkpointing
+    keeps_products = False  # under it, which takes more memory and less work
     last = False
     compute: Callable[..., tuple[Tensor, Tensor]]
 
     def forward(self, text: Tensor, image: Tensor, modulation: Tensor, context: Context) -> tuple[Tensor, Tensor]:
-        run = partial(recomputed, self.compute) if self.recompute and torch.is_grad_enabled() else self.compute
-        return run(text, image, modulation, context)
+        if self.recompute and torch.is_grad_enabled():
+            return recomputed(self.compute, text, image, modulation, context, all_products=self.keeps_products)
+        return self.compute(text, image, modulation, context)
 
 
 class DualBlock(Block):
@@ -282,14 +286,17 @@ class Transformer(nn.Module):
         start, _ = linear_half_text(self.host, self.context_embedder, last_two, states.shape[1])
         return [start, *(p(states[:, :, min(first + i, count - 1)]) for i, p in enumerate(self.caption_projection))]
 
-    def modulate(self, sigmas: Tensor, dtype: torch.dtype) -> list[Tensor]:
-        """Sigmas [T] -> [T, 1, k·D] for each block, then for the output norm."""
+    def embed_time(self, sigmas: Tensor, dtype: torch.dtype) -> Tensor:
         half = TIME_FEATURES // 2
         frequencies = torch.exp(-math.log(self.config.time_theta) * torch.arange(half, device=sigmas.device) / half)
         angles = (sigmas.float() * TIMESTEPS).to(dtype).float()[:, None, None] * frequencies
         embedder = self.time_embed.timestep_embedder
         time = F.silu(embedder.linear_1(torch.cat([angles.cos(), angles.sin()], -1).to(dtype)))
-        time = F.silu(embedder.linear_2(time))
+        return F.silu(embedder.linear_2(time))
+
+    def modulate(self, sigmas: Tensor, dtype: torch.dtype) -> list[Tensor]:
+        """Sigmas [T] -> [T, 1, k·D] for each block, then for the output norm."""
+        time = self.embed_time(sigmas, dtype)
         return [*(block.modulate(time) for block in self.blocks), self.norm_out(time)]
 
     def run_block(
@@ -323,6 +330,7 @@ class Transformer(nn.Module):
         sigmas: Tensor,
         lengths: list[int] | None = None,
         references: Sequence[Tensor] = (),
+        modulations: list[Tensor] | None = None,
     ) -> Tensor:
         """A whole pass. `lengths` gives each caption's tokens where `states` is padded on the right."""
         length = states.shape[1]
@@ -331,4 +339,5 @@ class Transformer(nn.Module):
             real = torch.arange(length) < torch.tensor(lengths)[:, None]
             mask = F.pad(real, (0, len(context.rope) - length), value=True)[:, None, None].to(latent.device)
             context = context._replace(mask=mask)
-        return self.denoise(latent, self.project_text(states), self.modulate(sigmas, latent.dtype), context, references)
+        modulations = modulations or self.modulate(sigmas, latent.dtype)
+        return self.denoise(latent, self.project_text(states), modulations, context, references)

@@ -20,6 +20,7 @@ from ..checkpoint.variants import Defaults, defaults_of
 from ..errors import naming
 from ..files.pixels import to_image, to_tensor
 from ..networks.compiling import compiled_blocks
+from ..networks.host import plain_weights
 from ..networks.memory import decode_bytes, encoder_bytes, projected_text_bytes, sampling_bytes
 from ..networks.sparse import SparsePasses
 from ..networks.text_encoder import CaptionTokenizer, TextEncoder
@@ -100,8 +101,8 @@ class Pipeline:
     def save(self, folder: Path, dtype: torch.dtype) -> None:
         """As a new folder that `load` reads."""
         components = {
-            "transformer": (transformer_json(self.transformer.config), self.transformer.state_dict()),
-            "text_encoder": (self.encoder.config, self.encoder.state_dict()),
+            "transformer": (transformer_json(self.transformer.config), dict(plain_weights(self.transformer))),
+            "text_encoder": (self.encoder.config, dict(plain_weights(self.encoder))),
             "vae": ({}, self.vae.state_dict()),
         }
         write_folder(folder, components, self.tokenizer.definition, self.defaults, dtype)
@@ -143,13 +144,13 @@ class Pipeline:
 
     @contextmanager
     def encoder_on_device(self, texts: Iterable[str]) -> Iterator[None]:
-        """For many captions in a row. As much of the transformer makes way as has to."""
+        """For many captions in a row. If the pipeline places its weights, the transformer makes way."""
         weights = [*self.encoder.parameters()]
         homes, size = [each.data for each in weights], sum(each.numel() for each in weights) * self.dtype.itemsize
         working = encoder_bytes(self.encoder.model.config, max(len(self.tokenizer(text)) for text in texts), self.dtype)
         if self.places_weights:
             place(self.transformer.step_parameters(), self.device, self.dtype, size + working)
-            place(weights, self.device, self.dtype, working)
+        place(weights, self.device, self.dtype, working)
         try:
             yield
         finally:

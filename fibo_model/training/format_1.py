@@ -30,6 +30,7 @@ from .examples import Example
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif")
 STARTS_LIKE_JSON = re.compile(r"""[{\[]|```|"(?:\\+["nrt]|\s)*[{\[`]|"\w+"\s*:|'\{""")
+LATER_COLUMNS = ("mask_file_name", "repeats")
 UNREADABLE = (FiboError, ValueError, RecursionError)
 
 
@@ -110,7 +111,7 @@ class FolderReader(Listing):
 
     def _table_rows(self, table: Path) -> Iterator[Row]:
         for names, cells in self._records(table):
-            columns = find_columns(names, COLUMNS).items()
+            columns = [each for each in find_columns(names, COLUMNS).items() if each[0] not in LATER_COLUMNS]
             values = {column: cells[index] for column, index in columns if index < len(cells) and cells[index]}
             caption = values.pop("caption", "")
             files = {column: self.find(str(name)) for column, name in values.items() if str(name).strip()}

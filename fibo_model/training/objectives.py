@@ -15,12 +15,24 @@ from .batches import Batch
 Predictor = Callable[[Tensor, Tensor, Tensor, list[int], list[Tensor]], Tensor]
 
 
-def flow_error(predict: Predictor, batch: Batch, clean: Tensor) -> Tensor:
-    """Flow matching: ‖v(xₜ) − (ε − x₀)‖² at xₜ = (1 − t)x₀ + tε, as a mean over elements."""
+def _velocity(predict: Predictor, batch: Batch, clean: Tensor) -> Tensor:
+    """At xₜ = (1 − t)x₀ + tε."""
     noisy = torch.lerp(clean, batch.noise, batch.sigmas[:, None, None, None])
     references = [reference.to(batch.states.dtype) for reference in batch.references]
-    velocity = predict(noisy.to(batch.states.dtype), batch.states, batch.sigmas, batch.lengths, references)
-    return (velocity.float() - (batch.noise - clean)).square().mean((1, 2, 3))
+    return predict(noisy.to(batch.states.dtype), batch.states, batch.sigmas, batch.lengths, references).float()
+
+
+def flow_error(predict: Predictor, batch: Batch, clean: Tensor) -> Tensor:
+    """Flow matching: ‖v(xₜ) − (ε − x₀)‖², as a mean over the elements that the loss mask lets through."""
+    errors = (_velocity(predict, batch, clean) - (batch.noise - clean)).square()
+    return (errors if batch.weights is None else errors * batch.weights).mean((1, 2, 3))
+
+
+def prior_error(policy: Predictor, reference: Predictor, batch: Batch) -> Tensor:
+    """Prior preservation: ‖v(xₜ) − v_ref(xₜ)‖², for a batch whose captions have no trigger."""
+    with torch.no_grad():
+        expected = _velocity(reference, batch, batch.clean)
+    return (_velocity(policy, batch, batch.clean) - expected).square().mean((1, 2, 3))
 
 
 def pair_gap(predict: Predictor, batch: Batch) -> Tensor:

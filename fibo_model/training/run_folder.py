@@ -23,7 +23,7 @@ from ..files.atomic import unused
 from ..networks.transformer import Transformer
 from ..sampling.pipeline import Pipeline
 from .adapters import lora_pairs
-from .config import TrainConfig
+from .config import LoopSettings
 from .parallel import barrier, full_tensor, rank_and_world_size
 
 FORMAT, SETTINGS_FORMAT = 2, 1  # of a checkpoint, and of the settings in a LoRA
@@ -32,7 +32,7 @@ RECORD_KEY, SETTINGS_KEY = "fibo_run", "fibo_training"
 # Settings that don't change the trained weights, so a run resumes whatever they are.
 NOT_IN_RUN_NAME = {
     "sample_every", "sample_caption", "save_every", "gradient_checkpointing", "text_cache_gb", "batch_size",
-    "accumulation",
+    "accumulation", "take", "auto_fit", "text_disk_gb",
 }  # fmt: skip
 
 
@@ -41,7 +41,13 @@ class RunRecord:
     losses: list[float] = field(default_factory=list)  # one for each step done
     result: str = ""  # its name in the run's folder, once the run has ended
     result_digest: str = ""  # another file may come to have that name. Format 1 has no digest
+    validation: list[tuple[int, float]] = field(default_factory=list)  # the held-out loss after so many steps
+    best: str = ""  # in the run's folder: the weights with the lowest
     format: int = FORMAT
+
+    @property
+    def best_step(self) -> int | None:
+        return min(((loss, step) for step, loss in self.validation if step), default=(0, None))[1]
 
 
 def _digest(result: Path) -> str:
@@ -50,6 +56,13 @@ def _digest(result: Path) -> str:
         with path.open("rb") as file:
             digest.update(file.read(DIGEST_BYTES))
     return digest.hexdigest()
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def records_in(folder: Path) -> dict[Path, dict[str, Any]]:
@@ -66,19 +79,37 @@ def unfinished_in(folder: Path) -> dict[Path, int]:
     return {path: record.get("format", 0) for path, record in records_in(folder).items() if not record.get("result")}
 
 
-def run_name(config: TrainConfig, *inputs: Any) -> str:
+def run_name(stage: str, config: LoopSettings, *inputs: Any) -> str:
     """Settings at their defaults are left out, so a later version's new setting doesn't orphan a checkpoint."""
     settings = config.model_dump(exclude=NOT_IN_RUN_NAME, exclude_defaults=True)
-    return f"{config.stage}-{hashlib.sha256(json.dumps([settings, inputs], sort_keys=True).encode()).hexdigest()[:10]}"
+    return f"{stage}-{hashlib.sha256(json.dumps([settings, inputs], sort_keys=True).encode()).hexdigest()[:10]}"
 
 
 class RunFolder:
-    def __init__(self, folder: Path, name: str) -> None:
-        self.folder, self.name = folder, name
+    def __init__(self, folder: Path, name: str, suffix: str = "") -> None:
+        """`suffix` is that of its results, which are folders if they have none."""
+        self.folder, self.name, self.suffix = folder, name, suffix
+        self.texts = folder / "texts" / name
         self.checkpoint = folder / "checkpoints" / f"{name}.checkpoint"
 
-    def sample(self, step: int) -> Path:
-        return self.folder / "samples" / f"{self.name}-{step:06}.png"
+    def sample(self, step: int, number: int = 1) -> Path:
+        return self.folder / "samples" / f"{self.name}-{step:06}{f'-{number}' * (number > 1)}.png"
+
+    def sampled_steps(self) -> list[int]:
+        stems = (file.stem.removeprefix(f"{self.name}-") for file in self.sample(0).parent.glob(f"{self.name}-*.png"))
+        return sorted(int(stem) for stem in stems if stem.isdigit())
+
+    def weights(self, step: int) -> Path:
+        """Those of a sample, or the best so far."""
+        return self.sample(step).with_suffix(self.suffix)
+
+    def _remove_overtaken(self, record: RunRecord) -> None:
+        """Only once a checkpoint says so, since a run that resumes from an earlier one may still need them."""
+        for step, _ in record.validation:
+            if (path := self.weights(step)) != self.folder / record.best and not (
+                self.suffix and self.sample(step).exists()
+            ):
+                remove(path)
 
     def load(self) -> tuple[RunRecord, Tensors]:
         if not self.checkpoint.exists():
@@ -94,6 +125,7 @@ class RunFolder:
     def save(self, record: RunRecord, state: Tensors) -> None:
         if rank_and_world_size()[0] == 0:
             write_tensors(self.checkpoint, state, {RECORD_KEY: json.dumps(asdict(record))})
+            self._remove_overtaken(record)
         barrier()
 
     def _has_result(self, record: RunRecord) -> bool:
@@ -109,14 +141,20 @@ class RunFolder:
         """Where the result is written. It gets its own name last, so that two runs can't choose the same one."""
         path = self.folder / f".{self.name}.partial-result"
         if rank_and_world_size()[0] == 0:
-            shutil.rmtree(path, ignore_errors=True)
+            remove(path)
         return path
 
     def finish(self, record: RunRecord, staged: Path, name: str) -> RunRecord:
         if rank_and_world_size()[0] == 0:
             digest = _digest(staged)
-            path = staged.rename(unused(self.folder / name))
+            path = staged.rename(unused(self.folder / f"{name}{self.suffix}"))
             record = replace(record, result=path.name, result_digest=digest, format=FORMAT)
+            if record.best and (best := self.folder / record.best).exists():
+                (shutil.copyfile if self.suffix else shutil.copytree)(best, staged)
+                record.best = staged.rename(unused(path.with_stem(f"{path.stem}-best"))).name
+            remove(self.texts)
+            with suppress(OSError):  # another run has its own there
+                self.texts.parent.rmdir()
         self.save(record, {})
         return self.load()[0]
 

@@ -1,5 +1,6 @@
 """From a MODEL, CLIP and VAE back to plain networks, for training."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor
 from ...fibo_model.checkpoint.components import build, vae_weights
 from ...fibo_model.checkpoint.files import Stored, Tensors
 from ...fibo_model.errors import FiboError
+from ...fibo_model.networks.host import PackedLinear, set_layer
 from ...fibo_model.networks.text_encoder import TextEncoder
 from ...fibo_model.networks.transformer import Transformer
 from ...fibo_model.networks.vae import Vae
@@ -21,6 +23,8 @@ from .adapters import BYPASS
 from .clip import tokenizer_of
 from .model import Fibo
 from .patcher import PREFIX
+
+Packed = tuple[Tensor, Callable[[Tensor], Tensor]]
 
 
 def _ordinary(tensor: Tensor) -> Tensor:
@@ -31,21 +35,47 @@ def _ordinary(tensor: Tensor) -> Tensor:
     )
 
 
-def _weights(patcher: Any, prefix: str = "") -> Tensors:
-    """With LoRAs and merges applied. Only weights that have a patch are copied."""
-    tensors = {}
+def _patched(weight: Tensor, patches: Any, key: str) -> Tensor:
+    if not patches:
+        return weight
+    return comfy.lora.calculate_weight(patches, weight.to(torch.float32, copy=True), key).to(weight.dtype)
+
+
+def _packed(weight: QuantizedTensor, patches: Any, key: str) -> Packed:
+    """Its values, and the way from them to the weight, with any LoRAs."""
+    layout, params = weight.layout_cls, weight.params.to_device(torch.device("cpu"))
+
+    def unpack(values: Tensor) -> Tensor:
+        return _patched(layout.dequantize(values, params.to_device(values.device)).bfloat16(), patches, key)
+
+    return _ordinary(layout.get_plain_tensors(weight)[0]), unpack
+
+
+def _weights(patcher: Any, prefix: str = "") -> tuple[Tensors, dict[str, Packed]]:
+    """With LoRAs and merges applied. Only plain weights that have a patch are copied, and 8-bit layers stay so."""
+    tensors, packed = {}, {}
     for key, weight in patcher.model.named_parameters():
         if hasattr(weight, "tensor_type"):
             raise FiboError("Training can't start from a GGUF file. Load the published weights, or an 8-bit file.")
         if not key.endswith((".weight", ".bias")):  # a quantized layer's scales
             continue
-        weight = patcher.backup[key].weight if key in patcher.backup else weight
-        if isinstance(weight, QuantizedTensor):
-            weight = weight.dequantize().bfloat16()
-        if patches := patcher.patches.get(key):
-            weight = comfy.lora.calculate_weight(patches, weight.to(torch.float32, copy=True), key).to(weight.dtype)
-        tensors[key.removeprefix(prefix)] = _ordinary(weight)
-    return tensors
+        name, weight = key.removeprefix(prefix), patcher.backup[key].weight if key in patcher.backup else weight
+        is_linear = hasattr(patcher.model.get_submodule(key.rpartition(".")[0]), "in_features")
+        if isinstance(weight, QuantizedTensor) and is_linear and not weight.is_padded:
+            packed[name.removesuffix(".weight")] = _packed(weight, patcher.patches.get(key), key)
+            tensors[name] = torch.empty(weight.shape, device="meta")
+        else:
+            weight = weight.dequantize().bfloat16() if isinstance(weight, QuantizedTensor) else weight
+            tensors[name] = _ordinary(_patched(weight, patcher.patches.get(key), key))
+    return tensors, packed
+
+
+def _network(kind: Any, config: Any, patcher: Any, prefix: str = "") -> Any:
+    tensors, packed = _weights(patcher, prefix)
+    network = build(kind, config, tensors)
+    for name, (values, unpack) in packed.items():
+        set_layer(network, name, PackedLinear(network.get_submodule(name), values, unpack))
+    return network
 
 
 def plain_pipeline(model: Any, clip: Any, vae: Any) -> Pipeline:
@@ -58,10 +88,10 @@ def plain_pipeline(model: Any, clip: Any, vae: Any) -> Pipeline:
     with torch.inference_mode():
         management.unload_all_models()
     return Pipeline(
-        transformer=build(Transformer, model.model.config, _weights(model, PREFIX)),
+        transformer=_network(Transformer, model.model.config, model, PREFIX),
         tokenizer=tokenizer,
-        encoder=build(TextEncoder, clip.tokenizer.config, _weights(clip.patcher)),
-        vae=build(Vae, *vae_weights(Stored(Path("The VAE input"), _weights(vae.patcher), {}))),
+        encoder=_network(TextEncoder, clip.tokenizer.config, clip.patcher),
+        vae=build(Vae, *vae_weights(Stored(Path("The VAE input"), _weights(vae.patcher)[0], {}))),
         device=model.load_device,
         dtype=torch.float32 if dtype == torch.float16 else dtype,  # gradients would underflow in float16
         defaults=model.model.defaults,

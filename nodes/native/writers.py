@@ -1,7 +1,7 @@
 """Caption writers whose weights ComfyUI loads and evicts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,7 +11,10 @@ import comfy.model_patcher
 import comfy.ops
 from torch import nn
 
+from ...fibo_model.checkpoint.locate import INDEX
+from ...fibo_model.errors import FiboError
 from ...fibo_model.expand.request import Progress, Request, Writer
+from ..folders import writer_bases
 from .clip import tokenizer_of
 from .host import ComfyHost
 from .weights import compute_dtype
@@ -23,9 +26,17 @@ _encoder_writers: WeakKeyDictionary[Any, Writer] = WeakKeyDictionary()  # indexi
 class ManagedWriter:
     """Brings the weights to their device for each caption."""
 
-    writer: Writer
+    writer: Any
     patcher: Any
     working_bytes: int
+
+    @property
+    def name(self) -> str:
+        return self.writer.name
+
+    @property
+    def dialect(self) -> Any:
+        return self.writer.dialect
 
     @property
     def count(self) -> Callable[[str], int]:
@@ -45,7 +56,7 @@ class LanguageModel(nn.Module):
         self.model = model
 
 
-def load_language_model(folder: Path, messages: str) -> Writer:
+def _load_language_model(folder: Path, messages: str) -> Writer:
     from ...fibo_model.expand.local.chat import ChatWriter
     from ...fibo_model.expand.local.writer import working_bytes
 
@@ -74,3 +85,27 @@ def as_writer(source: Any) -> Writer:
             writer, source.patcher, working_bytes(encoder.model.config, encoder.compute)
         )
     return _encoder_writers[source]
+
+
+def _listed(name: str) -> Path | None:
+    """The command may have known the model by its path or its repository."""
+    bases, last = writer_bases(), name.replace("\\", "/").rpartition("/")[2]
+    return bases.get(name) or next((path for path in bases.values() if path.name == last), None)
+
+
+def load_writer(folder: Path, messages: str, clip: Any = None) -> Writer:
+    """A writer's LoRA for FIBO's text encoder goes on `clip`, and acts only while it writes."""
+    from ...fibo_model.expand.local.loading import base_of
+    from ...fibo_model.expand.local.trained import read_card
+
+    if not read_card(folder).get("base"):
+        return _load_language_model(folder, messages)
+    if clip is not None:
+        managed: Any = as_writer(clip)
+    elif not (base := base_of(folder, _listed)) or (base / INDEX).is_file():
+        raise FiboError(
+            f"{folder.name} is a LoRA for FIBO's text encoder. Connect a FIBO loader's CLIP output to clip."
+        )
+    else:
+        managed = _load_language_model(base, messages)
+    return replace(managed, writer=managed.writer.with_lora(folder, messages))

@@ -1,14 +1,12 @@
 """What the editor asks of the server. Each route computes an answer from its request; none writes anything."""
 
-import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from aiohttp import web
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 from server import PromptServer
 
@@ -28,6 +26,7 @@ from ...fibo_model.errors import FiboError
 from ...fibo_model.files.images import read_image
 from ...fibo_model.networks.text_encoder import CaptionTokenizer
 from ..folders import component_sources, download_folder, table_files, tokenizer_files
+from .answering import json_route
 
 
 class Question(BaseModel):
@@ -124,18 +123,6 @@ def _palette(body: bytes) -> str:
     return palette_of(read_image(Path("This file"), 256, body))
 
 
-def _route(answer: Callable[[bytes], Any], limit: int) -> Callable[[web.Request], Awaitable[web.Response]]:
-    async def handle(request: web.Request) -> web.Response:
-        if request.content_length is None or request.content_length > limit:
-            return web.json_response({"error": f"This is over the limit of {limit:,} bytes."}, status=413)
-        try:
-            return web.json_response(await asyncio.to_thread(answer, await request.read()))
-        except FiboError as error:
-            return web.json_response({"error": str(error)}, status=400)
-
-    return handle
-
-
 def register_editor() -> None:
     answers: dict[str, tuple[Callable[[bytes], Any], int]] = {
         "schema": (lambda _: Caption.model_json_schema(), MAX_BYTES),
@@ -152,4 +139,4 @@ def register_editor() -> None:
         "file": (_file, MAX_PNG_BYTES),
     }
     for name, (answer, limit) in answers.items():
-        PromptServer.instance.routes.post(f"/fibo/{name}")(_route(answer, limit))
+        PromptServer.instance.routes.post(f"/fibo/{name}")(json_route(answer, limit))

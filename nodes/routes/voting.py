@@ -33,7 +33,10 @@ async def _answer(request: web.Request) -> web.Response:
     cast, total = len(study.record.votes), len(study.record.order)
     # A running total would show whose side each vote went to.
     rates = [rate._asdict() | {"interval": rate.interval} for rate in study.rates] if cast == total else None
-    return web.json_response({"cast": cast, "total": total, "rates": rates}, headers={"Cache-Control": "no-store"})
+    question = {} if study.record.has_originals else {"caption": study.caption}
+    return web.json_response(
+        {"cast": cast, "total": total, "rates": rates} | question, headers={"Cache-Control": "no-store"}
+    )
 
 
 def register_voting() -> None:

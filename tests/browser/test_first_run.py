@@ -13,7 +13,7 @@ from support.server import Graph
 
 def test_one_click_fetches_exactly_what_is_lacking(artist, comfy, comfy_hub, folder, monkeypatch):
     bar = artist.page.get_by_role("region", name="Missing models")
-    artist.load(template("fibo_inspire"))  # this ComfyUI has FIBO-vlm
+    artist.load(template("fibo_redraw_a_photo"))  # this ComfyUI has FIBO-vlm
     expect(bar).to_contain_text("needs FIBO (25 GB, non-commercial licence).")
     artist.set_widget("FiboLoader", "model", "Fibo-lite")
     artist.page.mouse.click(500, 70)

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image, ImageOps
 from playwright.sync_api import expect
 
+from fibo_model.demo.judge import read_scene
 from support.browser import template
 from support.data import mixed_pairs
 from support.edits import MASK, PICTURES
@@ -23,7 +24,7 @@ STAND_INS = {
     "LoadImage": {"image": "erased.png"},
     "ImageScaleToTotalPixels": {"megapixels": 0.02},
     "FiboDataset": {"folder": "template set"},
-    "FiboVLMLoader": {"model": "endpoint: mine"},
+    "FiboVLMLoader": {"model": "demo"},
     "FiboInspireFolder": {"folder": "template set"},
     "LoadImageDataSetFromFolder": {"folder": "two images"},
     "FiboRedraw": {"steps": 2, "cfg": 1},
@@ -54,11 +55,8 @@ def run_small(comfy, prompt):
         node["inputs"] |= STAND_INS.get(node["class_type"], {}) | linked
         if prompt.get(linked.get("latent_image", [0])[0], {}).get("class_type") == "FiboEditEncode":
             node["inputs"]["latent_image"] = ["small", 0]
-        if "vlm" in linked:  # the demo's encoder can't write
-            node["inputs"]["vlm"] = ["stand-in", 0]
     photo_shaped = {"size": "custom", "width": 160, "height": 112, "batch_size": 1}
     prompt["small"] = {"class_type": "FiboEmptyLatent", "inputs": photo_shaped}
-    prompt["stand-in"] = {"class_type": "FiboVLMLoader", "inputs": STAND_INS["FiboVLMLoader"]}
     outputs = comfy.run(prompt)
     saved = [e for output in outputs.values() for e in output.get("images", ()) if e["type"] == "output"]
     folders = re.findall(r"They are in (\S+)\.", json.dumps(outputs).replace('"', " "))
@@ -74,7 +72,7 @@ def assert_only_the_mask_changed(picture):
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
-def test_a_template_opens_readable_and_runs(artist, comfy, comfy_endpoint, name):
+def test_a_template_opens_readable_and_runs(artist, comfy, name):
     assert "id" not in template(name)  # each copy gets its own
     artist.open_tab(template(name), name)
     assert artist.page.evaluate("app.canvas.ds.scale") >= READABLE
@@ -142,3 +140,13 @@ def test_nodes_show_their_status_and_keep_the_size_in_step(artist):
     assert "a {red} circle" in artist.render().info["fibo_caption"]
     expect(artist.status("of 3,000 tokens")).to_contain_text("expanded JSON caption")  # from inside the subgraph
     expect(artist.status("not FIBO")).to_be_visible()
+
+
+def test_the_papers_loop_runs_as_its_template_opens(artist):
+    artist.load(template("fibo_idea_to_image"))
+    first = artist.render()
+    artist.set_widget("FiboRefine", "instruction", "make the ring green")
+    second = artist.render()
+    before, after = ({(t.color, t.shape) for t in read_scene(each).things} for each in (first, second))
+    assert (before, after) == ({("blue", "ring"), ("pink", "star")}, {("green", "ring"), ("pink", "star")})
+    assert np.array_equal(*(np.asarray(each)[:, 128:] for each in (first, second)))

@@ -68,3 +68,26 @@ def test_votes_are_blind_counted_and_kept(artist, comfy, comfyui_root, request, 
     if "canvas" in request.node.name:
         with comfyui(comfyui_root, tmp_path, "--cpu", "--output-directory", comfy.base / "output") as restarted:
             assert "<i>Rubens</i> wins: 4 of 6, 67%" in json.dumps(restarted.run(graph)[node])
+
+
+def test_without_originals_the_vote_asks_for_a_preference(artist, comfy):
+    graph = Graph()
+    sets = {
+        key: graph.EmptyImage(width=64, height=64, batch_size=1, color=c)[0]
+        for key, c in (("images_a", RED), ("images_b", BLUE))
+    }
+    node = graph.FiboTaBR(**sets, captions=graph.PrimitiveString(value="<b>a square</b>")[0], **NAMES)
+    artist.page.evaluate("(prompt) => app.loadApiJson(prompt, 'prefer')", graph)
+    artist.command("Comfy.Canvas.FitView")
+    artist.queue()
+    with artist.context.expect_page() as opened:
+        artist.page.get_by_role("button", name="Open the blind vote").click()
+    page = opened.value
+    expect(page.get_by_role("heading")).to_have_text("Which image do you prefer?")
+    expect(page.locator("#caption")).to_have_text("<b>a square</b>")
+    expect(page.locator("img:visible")).to_have_count(2)
+    left = Image.open(io.BytesIO(page.request.get(page.locator("#left").get_attribute("src")).body()))
+    page.keyboard.press("ArrowLeft" if left.getpixel((0, 0))[2] else "ArrowRight")
+    expect(page.get_by_role("row").filter(has_text="Monet")).to_contain_text("1 of 1")
+    page.close()
+    assert "1 of 1 cast" in comfy.run(graph)[node]["text"][0]

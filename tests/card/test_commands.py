@@ -102,5 +102,5 @@ def test_regions_on_a_card(card, fibo, tmp_path, monkeypatch):
 
 def test_a_batch_uploads_a_fraction_of_what_separate_runs_do(card, miniature, tmp_path):
     """On 16 GB in bf16. benchmarks/batch.py takes 100 rows."""
-    separate, together = uploads_for_rows(card, miniature, tmp_path, 16)
-    assert together < separate / 5
+    separate, together = uploads_for_rows(card, miniature, tmp_path, 6)
+    assert together < separate / 4

@@ -1,11 +1,14 @@
 """Run by test_memory.py, in a process that has ComfyUI imported."""
 
+from importlib import import_module
+
 import pytest
 import torch
 import torch.nn.functional as F
 
 from fibo_model.caption.hold import Stroke
 from fibo_model.checkpoint.convert import convert
+from fibo_model.expand.local.trained import write_card, write_pairs
 from fibo_model.networks.host import TORCH
 from fibo_model.networks.transformer import TransformerConfig, rope
 from fibo_model.regions.redraw import Redraw, Wishes
@@ -232,3 +235,40 @@ def test_redraw_serves_another_family_of_model(folder):
     assert changed.any() and not changed[result.region.mask == 0].any() and result.picture.isfinite().all()
     with pytest.raises(Exception, match="Turn fast off"):
         native("painter").ComfyPainter.of(model, clip, vae, fast=True)
+
+
+@pytest.mark.parametrize("kind", ["int8", "fp8"])
+def test_training_leaves_an_8_bit_file_and_its_lora_packed(files, folder, oracle, kind):
+    model = with_lora(native("model").load_model(files[kind]), oracle)
+    parts = native("clip").load_clip(folder / "text_encoder"), native("vae").load_vae(folder / "vae")
+    latent, states = torch.randn(1, 48, 2, 2).numpy(), torch.randn(1, 4, 3, 16).numpy()
+    with torch.inference_mode(False):
+        pipeline = native("pipeline").plain_pipeline(model, *parts)
+        inputs = torch.tensor(latent), torch.tensor(states), torch.ones(1)
+        trainer = import_module("..training.trainer", type(pipeline).__module__.rpartition(".")[0])
+        network = trainer.Trainer(pipeline, trainer.TrainConfig(rank=2)).network
+        (ours := network(*inputs)).sum().backward()
+    stored, layer = model.model.diffusion_model.blocks[0].attn.to_q.weight, network.blocks[0].attn.to_q
+    assert layer.base.weight.data_ptr() == stored._qdata.data_ptr() and layer.up.grad.any()
+    plain = native("pipeline").plain_pipeline(with_lora(native("model").load_model(files[None]), oracle), *parts)
+    assert relative_error(ours.detach(), plain.transformer(*inputs)) < 0.1
+
+
+def test_a_writers_lora_acts_only_while_fibos_encoder_writes(folder, tmp_path):
+    clip, writers = native("clip").load_clip(folder / "text_encoder"), native("writers")
+    before, states = encode(clip, "a chair"), []
+    layer = clip.cond_stage_model.model.layers[0].mlp.down_proj
+    pair = torch.ones(1, layer.in_features), torch.ones(layer.out_features, 1)
+    write_pairs(tmp_path, {"model.layers.0.mlp.down_proj": pair}, "tiny")
+    write_card(tmp_path, messages="FIBO-vlm", base="tiny")
+
+    def look(module, _inputs, output):
+        if type(module).__name__.endswith("MLP"):
+            states.append(output)
+            raise InterruptedError
+
+    request = import_module(writers.Request.__module__).Request("generate", "x")
+    for writer in (writers.load_writer(tmp_path, "general", clip), writers.as_writer(clip)):
+        with torch.nn.modules.module.register_module_forward_hook(look), pytest.raises(InterruptedError):
+            writer.write(request, lambda _: None)
+    assert not torch.allclose(*states) and torch.equal(encode(clip, "a chair"), before)

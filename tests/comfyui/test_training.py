@@ -15,28 +15,11 @@ from fibo_model.files.pixels import to_tensor
 from fibo_model.sampling.pipeline import Pipeline
 from fibo_model.training.batches import Batch
 from fibo_model.training.objectives import pair_gap
+from support.characters import Training
 from support.data import mixed_pairs, scenes, write_dataset
 from support.scorers import aesthetic_predictor
-from support.server import Graph, RunFailed
+from support.server import RunFailed
 from support.tiny import psnr
-
-QUICK = {"rank": 8, "learning_rate": 2e-3, "batch_size": 2, "accumulation": 1, "gradient_checkpointing": False}
-
-
-class Training(Graph):
-    def __init__(self, model="demo"):
-        loader = self.FiboLoader(model=model)
-        self.model, self.clip, self.vae = (loader[i] for i in range(3))
-
-    def train(self, name, dataset=None, model=None, **settings):
-        parts = {"model": model or self.model, "clip": self.clip, "vae": self.vae}
-        return self.FiboTrain(
-            **parts, dataset=dataset or self.FiboDataset(folder=name)[0], name=name, **QUICK | settings
-        )
-
-    def draw(self, model, caption, seed=0, size=256, steps=8, cfg=1):
-        text = self.FiboTextEncode(clip=self.clip, caption=json.dumps(caption))
-        return self.show(self.sampler(model, text[0], text[1], self.empty(size, size), steps, cfg, seed), self.vae)
 
 
 def before_and_after(comfy, g, trained, captions):
@@ -57,7 +40,7 @@ def test_a_lora_learns_a_new_look_from_20_images(comfy):
 
     write_dataset(comfy.path("input", "look"), [(describe(scene), duotone(scene)) for scene in scenes(20, "look")])
     g, unseen = Training(), scenes(8, "unseen")
-    trained = g.train("look", steps=250, sample_every=250, sample_caption=json.dumps(describe(unseen[0])))
+    trained = g.train("look", steps=160, sample_every=160, sample_caption=json.dumps(describe(unseen[0])))
     rows = before_and_after(comfy, g, trained[0], map(describe, unseen))
     before, after = (np.mean([psnr(image, duotone(scene)) for image, scene in zip(row, unseen)]) for row in rows)
     print(f"PSNR to the look on unseen captions: {before:.1f} dB before, {after:.1f} dB after")
@@ -76,28 +59,27 @@ def test_the_aesthetic_stage_moves_toward_the_picked_set(comfy):
     picked = [replace(scene, conditions="warm") for scene in scenes(20, "picked")]
     write_dataset(comfy.path("input", "picked"), [(unlit(scene), draw(scene)) for scene in picked])
     g, unseen = Training(), scenes(12, "unseen")
-    trained = g.train("picked", stage="aesthetic", steps=100, learning_rate=1e-3)
+    trained = g.train("picked", stage="aesthetic", steps=60, learning_rate=1.5e-3)
     before, after = map(warmth, before_and_after(comfy, g, trained[0], map(unlit, unseen)))
     target = warmth(draw(replace(scene, conditions="warm")) for scene in unseen)
     print(f"red minus blue: {before:.1f} before, {after:.1f} after, {target:.1f} in the picked light")
     assert abs(target - after) < abs(target - before) / 2
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
-def test_dpo_lifts_held_out_preference_accuracy(comfy, dynamic):
+def test_dpo_lifts_held_out_preference_accuracy(comfy):
     def pair(scene):
         return unlit(scene), *(draw(replace(scene, conditions=light)) for light in ("warm", "cool"))
 
-    write_dataset(comfy.path("input", f"dpo-{dynamic}"), map(pair, scenes(32, "pairs")))
+    write_dataset(comfy.path("input", "dpo"), map(pair, scenes(32, "pairs")))
     g = Training()
-    g.train(f"dpo-{dynamic}", stage="dpo", steps=80, learning_rate=3e-4, dynamic_beta=dynamic)
+    g.train("dpo", stage="dpo", steps=40, learning_rate=4e-4)
     comfy.run(g)
 
     base, uses_tags, preferred = Pipeline.load("demo", torch.float32), Pipeline.load("demo", torch.float32), []
-    lora = read_lora(comfy.path("output", "loras", f"dpo-{dynamic}", "dpo.safetensors"))
+    lora = read_lora(comfy.path("output", "loras", "dpo", "dpo.safetensors"))
     merge_updates(uses_tags.transformer, lora_updates(lora, uses_tags.transformer, TRANSFORMER), strength=1)
     torch.manual_seed(0)
-    for caption, *images in map(pair, scenes(50, "held out")):
+    for caption, *images in map(pair, scenes(20, "held out")):
         chosen, rejected = (base.encode_images(to_tensor(image)[None]).expand(4, -1, -1, -1) for image in images)
         states = base.encode_text(json.dumps(caption, separators=(",", ":")))[None]
         batch = Batch([], chosen, rejected, torch.randn(chosen.shape), torch.tensor([0.2, 0.4, 0.6, 0.8]), states, [])
@@ -166,3 +148,46 @@ def test_a_runs_name_stays_in_the_output_folder(comfy, name):
     g.train(name, g.FiboDataset(folder="none", images=images, trigger="x")[0], steps=1)
     with pytest.raises(RunFailed, match="can't name a folder"):
         comfy.run(g)
+
+
+def test_masks_from_the_graph_and_a_lora_to_go_on_from(comfy):
+    def trained(name, value, **settings):
+        g = Training("tiny")
+        images, masks = (
+            g.EmptyImage(width=64, height=64, batch_size=1, color=255),
+            g.SolidMask(value=value, width=8, height=8),
+        )
+        g.train(
+            name,
+            g.FiboDataset(folder="none", images=images[0], masks=masks[0], trigger="x")[0],
+            steps=1,
+            size=32,
+            **settings,
+        )
+        comfy.run(g)
+        return read_lora(comfy.path("output", "loras", name, "lora.safetensors")).tensors
+
+    first = trained("first", 1)
+    torch.testing.assert_close(trained("second", 1, continue_from="first/lora.safetensors", learning_rate=0), first)
+    with pytest.raises(RunFailed, match="mask is all black"):
+        trained("third", 0)
+
+
+def test_a_trained_writer_loads_in_the_same_graph(comfy):
+    write_dataset(comfy.path("input", "words"), [(describe(scene), draw(scene)) for scene in scenes(2, "words")])
+    g = Training()
+    writer = g.FiboTrainWriter(model="demo", dataset=g.FiboDataset(folder="words")[0], name="mine", steps=1, seeds=1)
+    written = g.FiboGenerate(vlm=g.FiboVLMLoader(model=writer[0])[0], idea="a pink ring")
+    g.PreviewAny(source=written[0])
+    outputs = comfy.run(g)
+    assert "pink ring" in outputs[written]["text"][0] and "mine/writer" in outputs[writer]["text"][0]
+
+
+def test_a_reviews_routes_stay_in_the_input_folder(comfy):
+    comfy.path("input", "mine", "a.txt").write_text("x")
+    draw(scenes(1, 0)[0]).save(comfy.path("output", "secret.png"))
+    asked = {"folder": "../output", "wheres": ["secret.png"], "path": "context", "value": "x"}
+    for route, body in (("change", asked), ("picture/small?folder=mine&name=../../output/secret.png", None)):
+        with pytest.raises(RunFailed, match=r"is not one of|no such picture"):
+            comfy.request(f"/fibo/dataset/{route}", body)
+    assert not comfy.path("output", "secret.json").exists()

@@ -1,5 +1,7 @@
 """The bundled model, judged from its pixels."""
 
+import json
+import os
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
@@ -8,16 +10,20 @@ from random import Random
 import pytest
 from PIL import Image
 
-from fibo_model.checkpoint.folder import DEMO_FOLDER
+from fibo_model.checkpoint.folder import DEMO_FOLDER, DEMO_WRITER
+from fibo_model.cli.writing import open_writer
+from fibo_model.demo import make_writer
 from fibo_model.demo.judge import marks, read_scene
 from fibo_model.demo.recipe import Recipe, reproduce
 from fibo_model.demo.scenes import BACKGROUNDS, COLORS, LIGHTS, LOCATIONS, RADII, SHAPES, Figure, draw
 from fibo_model.demo.wording import CaptionSampler, describe
 from fibo_model.sampling.pipeline import Pipeline, Sampling
 from fibo_model.training.loop import Monitor
+from support.asking import generate, inspire, refine, share_right
 from support.data import scenes
 
 JUDGED = ("color", "shape", "location", "background")
+SHARE = 1 if os.environ.get("ALL_SCENES") else 5  # the manual's figures are for all of them
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +34,7 @@ def render():
 
 @pytest.fixture(scope="module")
 def unseen(render):
-    return [(scene, render(describe(scene), seed)) for seed, scene in enumerate(scenes(200, "unseen"))]
+    return [(scene, render(describe(scene), seed)) for seed, scene in enumerate(scenes(200 // SHARE, "unseen"))]
 
 
 def accuracy(pairs):
@@ -77,7 +83,7 @@ def test_an_edit_leaves_the_other_objects_right(render, unseen):
 
 def test_partial_captions_and_varied_wording(render):
     sampler = CaptionSampler(Random("unseen wording"))
-    captioned = [sampler.caption(sampler.scene()) for _ in range(100)]
+    captioned = [sampler.caption(sampler.scene()) for _ in range(100 // SHARE)]
     shares = accuracy([(t.scene, render(t.caption, seed)) for seed, t in enumerate(captioned)])
     assert min(shares["color"], shares["shape"], shares["location"]) >= 0.9
 
@@ -95,6 +101,36 @@ def test_the_command_needs_no_other_setting(fibo, tmp_path):
     assert (seen.things, seen.background) == ((Figure("square", "green", "top-left"),), "white")
     assert "not FIBO" in result.err
     assert sum(path.stat().st_size for path in DEMO_FOLDER.rglob("*")) < 25e6
+
+
+@pytest.mark.parametrize("task", [generate, refine, inspire])
+def test_the_demo_writer(task):
+    assert share_right(open_writer("demo"), task, 20) >= 0.9
+    assert sum(path.stat().st_size for path in DEMO_WRITER.iterdir()) < 15e6
+
+
+def test_check_can_ask_a_writer_that_only_knows_captions(fibo, tmp_path):
+    [scene] = scenes(1, "checked")
+    draw(scene).save(tmp_path / "a.png")
+    first = scene.things[0]
+    wrong = replace(
+        scene, things=(replace(first, color="red" if first.color == "green" else "green"), *scene.things[1:])
+    )
+    right, faulted = (
+        fibo("check", tmp_path / "a.png", json.dumps(describe(each)), "--vlm", "demo").out for each in (scene, wrong)
+    )
+    assert "FAILED" not in right and faulted.count("FAILED") == 1 and "objects[0].shape_and_color: FAILED" in faulted
+
+
+def test_the_writers_recipe_gives_one_that_loads(tmp_path, monkeypatch):
+    monkeypatch.setattr(make_writer, "SCENES", 4)
+    for settings in (make_writer.BASE, make_writer.PRACTICE, make_writer.PARTS):
+        for name in ("steps", "seeds", "batch_size"):
+            monkeypatch.setitem(settings, name, 1)
+    made, bundled = (
+        open_writer(str(each)) for each in (make_writer.make_writer(tmp_path, lambda: nullcontext(Monitor())), "demo")
+    )
+    assert made.dialect == bundled.dialect and made.model.state_dict().keys() == bundled.model.state_dict().keys()
 
 
 def test_the_sheet(fibo, tmp_path):

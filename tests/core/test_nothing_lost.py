@@ -12,7 +12,7 @@ from fibo_model.files.atomic import atomic
 from fibo_model.sampling.pipeline import Pipeline
 from fibo_model.training.config import DatasetSettings, TrainConfig
 from fibo_model.training.dataset import read_dataset
-from fibo_model.training.loop import train
+from fibo_model.training.stages import train
 from support.data import write_dataset
 from support.hub import files_of
 

@@ -135,5 +135,5 @@ def test_buckets_keep_area_and_shape(aspect, size):
 @given(st.integers(1, 50), st.integers(1, 16), st.integers(1, 16))
 def test_progressive_sizes_only_grow(steps, low, extra):
     config = TrainConfig(steps=steps + 5, start_size=16 * low, size=16 * (low + extra))
-    sizes = [config.size_at(step) for step in range(config.steps)]
+    sizes = [config.phase_at(step).size for step in range(config.steps)]
     assert (sizes[0], sizes[-1], sizes) == (config.start_size, config.size, sorted(sizes))

@@ -16,7 +16,7 @@ from fibo_model.training.adapters import lora_pairs
 from fibo_model.training.batches import Batch, sample_at
 from fibo_model.training.config import TrainConfig
 from fibo_model.training.examples import Example
-from fibo_model.training.trainer import Trainer, learning_rate_at
+from fibo_model.training.trainer import Trainer
 from support.oracle import velocity
 from support.tiny import relative_error
 
@@ -108,4 +108,4 @@ def test_noise_levels_dropout_and_order():
 @pytest.mark.parametrize(("schedule", "halfway"), [("constant", 1), ("linear", 0.5), ("cosine", 0.5)])
 def test_schedules(schedule, halfway):
     config = TrainConfig(steps=1100, learning_rate=1, schedule=schedule)
-    assert [learning_rate_at(step, config) for step in (0, 99, 600)] == pytest.approx([0.01, 1, halfway])
+    assert [config.learning_rate_at(step) for step in (0, 99, 600)] == pytest.approx([0.01, 1, halfway])

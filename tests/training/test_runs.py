@@ -19,8 +19,9 @@ from fibo_model.errors import FiboError
 from fibo_model.sampling.pipeline import Pipeline
 from fibo_model.training.config import DatasetSettings, TrainConfig
 from fibo_model.training.dataset import read_dataset
-from fibo_model.training.loop import Cancelled, Monitor, train
+from fibo_model.training.loop import Cancelled, Monitor
 from fibo_model.training.run_folder import run_name
+from fibo_model.training.stages import train
 from support.captions import LIGHTHOUSE, POSTER
 from support.data import mixed_pairs, write_dataset
 from support.scorers import dinov2
@@ -61,8 +62,28 @@ def weights(result):
     return load_file(result / "transformer" / "diffusion_pytorch_model.safetensors" if result.is_dir() else result)
 
 
-def test_sigkill_and_resume_equals_never_stopping(fibo, command, trained, tmp_path):
-    settings = {"steps": 40, "save_every": 3, "start_size": 32}
+def test_sigkill_and_resume_equals_never_stopping(fibo, command, trained, data, tmp_path):
+    settings = {
+        "steps": 14,
+        "save_every": 3,
+        "start_size": 32,
+        "size_shares": [1, 2],
+        "batch_growth": 2,
+        "accumulation": 1,
+    }
+    settings |= {
+        "validation": 0.2,
+        "validate_every": 5,
+        "prior_weight": 1,
+        "prior_images": 2,
+        "field_dropout": 0.5,
+        "text_cache_gb": 0,
+    }
+    settings |= {"trigger": "zxq", "subject": "style", "continue_from": str(trained("first", steps=1))}
+    Image.linear_gradient("L").resize((64, 64)).save(data / "0_mask.png")
+    (data / "4_more").mkdir()
+    Image.radial_gradient("L").save(data / "4_more" / "a.png")
+    (data / "metadata.csv").unlink()
     process = subprocess.Popen([sys.executable, "-I", "-m", "fibo_model", *command("killed", **settings)])
     while not list((tmp_path / "killed").glob("checkpoints/*.checkpoint")):
         assert process.poll() is None
@@ -71,9 +92,12 @@ def test_sigkill_and_resume_equals_never_stopping(fibo, command, trained, tmp_pa
     process.wait()
     resumed = fibo(*command("killed", **settings))
     assert "Resuming after step" in resumed.err
-    torch.testing.assert_close(
-        weights(Path(resumed.out.strip())), weights(trained("whole", **settings)), rtol=0, atol=0
-    )
+    assert "loss mask: 1" in resumed.err and "repeated 4 times" in resumed.err
+    trained("whole", **settings)
+    for name in ("lora.safetensors", "lora-best.safetensors"):
+        torch.testing.assert_close(
+            weights(tmp_path / "killed" / name), weights(tmp_path / "whole" / name), rtol=0, atol=0
+        )
 
 
 class CancelAt(Monitor):
@@ -95,7 +119,7 @@ def test_cancel_saves_first(folder, data, tmp_path, settings):
         train(pipeline, dataset, config, tmp_path / "a", CancelAt(2))
     resumed = train(pipeline, dataset, config, tmp_path / "a", monitor := CancelAt(None))
     whole = train(pipeline, dataset, config, tmp_path / "b")
-    assert (monitor.done, resumed.losses) == ([3, 4], whole.losses)
+    assert (monitor.done, resumed.record.losses) == ([3, 4], whole.record.losses)
     torch.testing.assert_close(weights(resumed.path), weights(whole.path), rtol=0, atol=0)
     torch.testing.assert_close(pipeline.transformer.state_dict(), before, rtol=0, atol=0)
 
@@ -163,15 +187,6 @@ def test_a_changed_image_or_vae_is_encoded_again(trained, data, shallow, tmp_pat
     assert cached() == 11
 
 
-def test_the_text_cache_keeps_to_its_budget(folder):
-    from fibo_model.training.caches import TextCache
-
-    cache = TextCache(Pipeline.load(folder, torch.float32), budget=10 * 3 * 16 * 4)
-    states, lengths = cache(["seven..", "seven!!", "two"])
-    assert ([*cache.states], lengths) == (["seven..", "two"], [7, 7, 3])
-    assert torch.equal(cache(["seven..", "seven!!", "two"])[0], states)
-
-
 def test_a_non_finite_loss_keeps_the_last_good_checkpoint(folder, data, tmp_path):
     pipeline = Pipeline.load(folder, torch.float32)
 
@@ -220,6 +235,11 @@ def test_full_length_captions_in_brias_table_train_with_the_defaults(fibo, tmp_p
         ({"size": 100}, "multiple of 16"),
         ({"stage": "pretrain", "base_8bit": True}, "frozen"),
         ({"stage": "pretrain", "repa_weight": 0.1}, "DINOv2"),
+        ({"take": "best"}, "Set validation"),
+        ({"blocks": "3-9"}, "within 0-4"),
+        ({"prior_weight": 1}, "needs a trigger"),
+        ({"log_with": ["wandb"]}, "not installed"),
+        ({"start_size": 32, "size_shares": "1"}, "each size: 32, 64"),
         ({"keep_best": 50}, "aesthetic_model"),
         ({"trigger": "x" * 3000}, "Bad rows in the dataset: 5"),
     ],
@@ -233,4 +253,4 @@ def test_mistakes(fibo, command, settings, message):
 def test_a_stored_run_keeps_its_name():
     """Checkpoints on users' disks are found by this name."""
     config = TrainConfig(size=1024, steps=500, save_every=7)
-    assert run_name(config, 4, ("transformer", "vae"), [("image", "caption", None)]) == "lora-8b99170655"
+    assert run_name("lora", config, 4, ("transformer", "vae"), [("image", "caption", None)]) == "lora-8b99170655"

@@ -8,7 +8,7 @@ export const tracker = () => app.extensionManager.workflow.activeWorkflow.change
 const claimed = new WeakSet();
 
 /** ComfyUI sees every key before the editor can stop it, and acts on undo a frame later. It must ignore this one. */
-function claimUndo(event) {
+export function claimUndo(event) {
   const history = tracker();
   claimed.add(event);
   if (Object.hasOwn(history, "undoRedo")) return;

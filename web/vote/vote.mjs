@@ -20,9 +20,10 @@ const percent = (share) => `${Math.round(100 * share)}%`;
 let state = null;
 let busy = false;
 
-function load(question) {
+/** With a caption in place of an original, even an empty one, the question is which image one prefers. */
+function load({ cast: question, caption }) {
   return Promise.all(
-    SIDES.map(async (side) => {
+    SIDES.slice(caption === undefined ? 0 : 1).map(async (side) => {
       const image = Object.assign(new Image(), {
         src: `${address}/${question}/${side}`,
         id: side,
@@ -41,7 +42,7 @@ function resultRow({ label, number, total, interval }) {
   return row;
 }
 
-/** Keys count only once all three images of their question are in view. */
+/** Keys count only once all the images of their question are in view. */
 async function exchange(ballot) {
   if (busy) return;
   busy = true;
@@ -49,8 +50,13 @@ async function exchange(ballot) {
     const reply = await fetch(address, ballot && { method: "POST", body: JSON.stringify(ballot) });
     const next = await reply.json();
     if (!reply.ok) throw new Error(next.error);
-    if (!next.rates) for (const image of await load(next.cast)) $(`#${image.id}`).replaceWith(image);
+    if (!next.rates) for (const image of await load(next)) $(`#${image.id}`).replaceWith(image);
     state = next;
+    if (next.caption !== undefined) {
+      $("h1").textContent = "Which image do you prefer?";
+      $("#original").hidden = true;
+      Object.assign($("#caption"), { hidden: false, textContent: next.caption });
+    }
     $("tbody").replaceChildren(...(next.rates ?? []).map(resultRow));
     Object.assign($("progress"), { max: next.total, value: next.cast });
     $("#count").textContent = `${next.cast} of ${next.total} cast`;

@@ -23,7 +23,8 @@ from ..request import Request
 from .decoding import Passes
 from .graphs import MODEL_TYPES, FixedPasses
 from .passes import Cache, CachedPasses, RecurrentPasses, cache_name
-from .writer import LocalWriter, can_use_cuda_graphs
+from .trained import read_card
+from .writer import LocalWriter, as_text, can_use_cuda_graphs
 
 # Before each chat template. Some print the date, and a seed must give the same caption tomorrow.
 PREAMBLE = "{% macro strftime_now(_) %}01 July 2025{% endmacro %}{% set enable_thinking = false %}"
@@ -74,6 +75,7 @@ class ChatWriter(LocalWriter):
     ) -> None:
         self.name = model_name(folder)
         self.device, self.dtype = device, dtype
+        messages = read_card(folder).get("messages", AUTO) if messages == AUTO else messages
         self.dialect, self.has_vision = dialect_of(self.name, messages), _has_vision(folder)
         try:
             reader = transformers.AutoProcessor if self.has_vision else transformers.AutoTokenizer
@@ -83,7 +85,8 @@ class ChatWriter(LocalWriter):
         self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
         if not (template := self.processor.chat_template or self.tokenizer.chat_template):
             raise FiboError(f"{self.name} has no chat template. Use the model's instruct version.")
-        self.processor.chat_template = PREAMBLE + (template["default"] if isinstance(template, dict) else template)
+        template = template["default"] if isinstance(template, dict) else template
+        self.processor.chat_template = PREAMBLE + template.removeprefix(PREAMBLE)
         kind = transformers.AutoModelForImageTextToText if self.has_vision else transformers.AutoModelForCausalLM
         self.model = load_pretrained(kind, folder, dtype)
         self.unhosted_layers = _rehost(self.model, CpuDecodingHost() if device.type == "cpu" else host)
@@ -105,7 +108,8 @@ class ChatWriter(LocalWriter):
         if request.task == "look" and hasattr(self.processor.image_processor, "do_image_splitting"):
             # SmolVLM would enlarge a small picture to seventeen tiles, at seventeen times the cost.
             return {"images": [*request.images], "do_image_splitting": max(request.images[0].size) > TILE}
-        return {"images": [*map(scaled, request.images)]}
+        is_fixed = self.model.config.model_type == "llava"  # it sees every picture at one size
+        return {"images": [*(request.images if is_fixed else map(scaled, request.images))]}
 
     def make_vocabulary(self) -> LLTokenizer:
         return from_tokenizer(self.tokenizer, max(self.config.vocab_size, len(self.tokenizer)))
@@ -134,6 +138,20 @@ class ChatWriter(LocalWriter):
             for name, value in inputs.items()
             if name != "attention_mask"
         }
+
+    def answer(self, text: str) -> list[int]:
+        end = (
+            self.model.generation_config.eos_token_id
+            if self.tokenizer.eos_token_id is None
+            else self.tokenizer.eos_token_id
+        )
+        ids = self.vocabulary.tokenize_str(as_text(text, self.control_tokens))
+        return [*ids, end[0] if isinstance(end, list) else end]
+
+    def logits(self, keep: int, **inputs: Any) -> Tensor:
+        if hasattr(self.model.base_model, "rope_deltas"):
+            self.model.base_model.rope_deltas = None
+        return self.model(**inputs, use_cache=False, logits_to_keep=keep).logits[:, -keep:]
 
     def start(self, request: Request) -> Passes:
         model, name, prompt = self.model, cache_name(self.model), self.prompt(request)

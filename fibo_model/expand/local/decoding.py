@@ -53,7 +53,7 @@ def _reference(constraint: Constraint, request: Request, dialect: Dialect) -> li
     """The caption to refine, as this model would write it."""
     if not request.caption or constraint.layout is None:
         return []
-    caption = request.caption if dialect.uses_tags else shown_caption(request)
+    caption = request.caption if dialect.uses_tags and dialect.reads_scores else shown_caption(request)
     text = json.dumps(caption, ensure_ascii=False, **constraint.layout)
     return constraint.vocabulary.tokenize_bytes(text.encode(errors="backslashreplace"))
 

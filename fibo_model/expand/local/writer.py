@@ -1,18 +1,22 @@
 """The base of the writers that run on this machine."""
 
+import copy
 import re
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import torch
 from llguidance import LLTokenizer
-from torch import nn
+from torch import Tensor, nn
 
 from ...errors import FiboError
-from ..messages import Dialect, turns
+from ..messages import AUTO, Dialect, dialect_of, turns
 from ..request import Progress, Request
 from .constraint import Constraint
 from .decoding import MAX_NEW_TOKENS, Passes, decode
+from .trained import Pairs, adapted, read_card, read_pairs, require_fit
 
 ANSWER_TOKENS = 3000  # tokens of context that a prompt must leave
 
@@ -35,12 +39,40 @@ class LocalWriter:
     has_vision: bool
     context: int
     control_tokens: list[str]
+    model: Any
+    config: Any  # of its language model
+    device: torch.device
+    dtype: torch.dtype
+    lora: Pairs = {}  # noqa: RUF012
+
+    def with_lora(self, folder: Path, messages: str) -> "LocalWriter":
+        """A writer on the same weights, with the LoRA that was trained in `folder`."""
+        writer = copy.copy(self)
+        writer.name, writer.lora = folder.name, read_pairs(folder)
+        writer.dialect = dialect_of("", read_card(folder).get("messages", AUTO) if messages == AUTO else messages)
+        require_fit(self.model, writer.lora, folder.name)
+        return writer
+
+    def prompt(self, request: Request) -> dict[str, Any]:
+        """The model's inputs, with a batch of one."""
+        raise NotImplementedError
+
+    def logits(self, keep: int, **inputs: Any) -> Tensor:
+        """After each of the last `keep` tokens, with no cache. For training."""
+        raise NotImplementedError
+
+    def answer(self, text: str) -> list[int]:
+        """Its tokens, and the one that ends the turn."""
+        raise NotImplementedError
 
     def make_vocabulary(self) -> LLTokenizer:
         raise NotImplementedError
 
     def start(self, request: Request) -> Passes:
         raise NotImplementedError
+
+    def for_decoding(self) -> "LocalWriter":
+        return self
 
     @cached_property
     def vocabulary(self) -> LLTokenizer:
@@ -68,7 +100,13 @@ class LocalWriter:
     @torch.no_grad()
     def write(self, request: Request, progress: Progress) -> str:
         constraint = Constraint(self.vocabulary, request, self.dialect)
-        return decode(self.start(request), constraint, request, self.dialect, progress)
+        lora = {
+            name: (down.to(self.device, self.dtype), up.to(self.device, self.dtype))
+            for name, (down, up) in self.lora.items()
+        }
+        writer = self.for_decoding()
+        with adapted(writer.model, lora):
+            return decode(writer.start(request), constraint, request, self.dialect, progress)
 
 
 def working_bytes(config: object, dtype: torch.dtype) -> int:

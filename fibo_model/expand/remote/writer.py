@@ -46,6 +46,10 @@ class RemoteWriter:
         self.dialect: Dialect = dialect_of(endpoint.model, endpoint.messages if messages == AUTO else messages)
         self.format = SCHEMA  # the first that this endpoint has taken
 
+    @property
+    def name(self) -> str:
+        return self.endpoint.name
+
     def count(self, text: str) -> int:
         """English has 4.7 characters to a token, and an escape such as \\u4e2d up to five tokens."""
         return len(text) // 4 + 3 * text.count("\\u")

@@ -9,7 +9,7 @@ import torch
 import torch._dynamo
 import torch.utils.checkpoint
 
-from .memory import shares_memory
+from .memory import GIB, Card, shares_memory
 from .tensors import Functions, Kernels, calling, tensor_attributes, tensors_in
 
 
@@ -126,3 +126,10 @@ def plugged_in(card):
 def computing_on(card):
     with Functions(card), Kernels(card):
         yield
+
+
+@contextmanager
+def simulated_card(gib):
+    """Outside pytest, which has a fixture for this."""
+    with plugged_in(card := Card(gib, 8)), computing_on(card), patch("fibo_model.sampling.placement.GIB", GIB):
+        yield card
