@@ -37,9 +37,9 @@ def demo(args):
     if not args.folder:
         return
     if not (together := args.folder / "together" / "writer").exists():
-        settings = make_writer.PARTS | {"parts": "together", "seeds": 1, "steps": 4 * make_writer.PARTS["steps"]}
+        settings = {"parts": "together", "seeds": 1, "steps": 4 * make_writer.PARTS["steps"]}
         dataset = make_writer.scene_dataset(make_writer.SCENES)
-        make_writer.trained(args.folder / "base" / "writer", dataset, settings, together.parent)
+        make_writer.trained(args.folder / "base" / "writer", dataset, "merged", together.parent, **settings)
     for part in sorted(args.folder.glob("merged/parts/*.safetensors")):
         writer.model.load_state_dict(load_file(part))
         marks(part.stem, writer)

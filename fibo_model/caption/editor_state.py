@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PlainSerializer, ValidationError
 
 from ..errors import FiboError
 from .changes import same
@@ -12,7 +12,10 @@ from .schema import LISTS, AttributePath, CaptionData, format_path
 from .wire import tidy
 
 FORMAT = 2  # format 1 is the same without rejections and boxes
-Share = Annotated[float, Field(ge=-1, le=2)]  # of the picture's width or height
+# Whole ones are written without .0, which the browser would keep as text, as it does a caption's numbers.
+Share = Annotated[
+    float, Field(ge=-1, le=2), PlainSerializer(lambda x: x if x % 1 else int(x))
+]  # of the picture's width or height
 Shares = tuple[Share, Share, Share, Share]  # a box's x, y, width and height
 
 

@@ -54,7 +54,8 @@ BASE = COMMON | {
     "learning_rate": 4e-3,
 }
 PRACTICE = BASE | {"tasks": "generate inspire" + " refine" * 7, "seed": 1, "steps": 1500, "learning_rate": 3e-3}
-PARTS = COMMON | {"seed": 2, "seeds": 2, "steps": 120, "batch_size": 16, "accumulation": 2, "learning_rate": 3e-4}
+POLISH = PRACTICE | {"seed": 2, "steps": 1100, "learning_rate": 2.5e-3}
+PARTS = COMMON | {"seed": 3, "seeds": 2, "steps": 120, "batch_size": 16, "accumulation": 2, "learning_rate": 3e-4}
 
 
 def scene_dataset(count: int) -> Dataset:
@@ -113,13 +114,19 @@ def write_untrained(folder: Path, dataset: Dataset) -> None:
     )
 
 
+STAGES = {
+    "first": (BASE, SceneTeacher()),
+    "second": (PRACTICE, SceneTeacher(2)),
+    "base": (POLISH, SceneTeacher(3, invents=False)),
+    "merged": (PARTS, SceneTeacher(3, invents=False)),
+}
+
+
 def trained(
-    start: Path, dataset: Dataset, settings: dict[str, object], out: Path, monitor: Monitor | None = None
+    start: Path, dataset: Dataset, stage: str, out: Path, monitor: Monitor | None = None, **changes: Any
 ) -> Path:
-    student = Student(start, "demo", torch.device("cpu"), torch.float32)
-    return train_writer(
-        student, dataset, WriterConfig.of(settings), out, monitor, SceneTeacher(1 if settings is BASE else 2)
-    )
+    (settings, teacher), student = STAGES[stage], Student(start, "demo", torch.device("cpu"), torch.float32)
+    return train_writer(student, dataset, WriterConfig.of(settings | changes), out, monitor, teacher)
 
 
 def make_writer(folder: Path, new_monitor: Callable[[], AbstractContextManager[Monitor]]) -> Path:
@@ -127,7 +134,7 @@ def make_writer(folder: Path, new_monitor: Callable[[], AbstractContextManager[M
     dataset, model = scene_dataset(SCENES), folder / "untrained-writer"
     if not model.exists():
         write_untrained(model, dataset)
-    for name, settings in (("first", BASE), ("base", PRACTICE), ("merged", PARTS)):
+    for stage in STAGES:
         with new_monitor() as monitor:
-            model = trained(model, dataset, settings, folder / name, monitor)
+            model = trained(model, dataset, stage, folder / stage, monitor)
     return model

@@ -7,7 +7,7 @@ from typing import Any
 from ..caption import CaptionData
 from ..training.writers.teachers import Edit, Teacher
 from .scenes import BACKGROUNDS, COLORS, DEPTHS, LIGHTS, LOCATIONS, RADII, SHAPES, TINTS, Figure, Scene
-from .wording import FILLER, PLACES, SYNONYMS, article, describe, listed
+from .wording import FILLER, PLACES, SYNONYMS, USUAL_PLACES, article, describe, listed
 
 WALLS = {name: [word for word in SYNONYMS[name] if word not in ("dark", "blue", "green")] for name in BACKGROUNDS}
 SETTINGS: dict[str, Any] = {"background": BACKGROUNDS, "light": LIGHTS, "conditions": TINTS, "depth": DEPTHS}
@@ -132,16 +132,26 @@ def in_reading_order(scene: Scene) -> Scene:
 
 
 class SceneTeacher(Teacher):
-    """The hardest part of a change is to tell which thing is meant. With more `tries`, more of them ask for that."""
+    """The hardest part of a change is to tell which thing is meant. With more `tries`, more of them ask for that.
 
-    def __init__(self, tries: int = 1) -> None:
+    Unless it `invents`, what an idea leaves open gets the usual value. No answer is then a guess, whose gradient would
+    drown that of the few tokens which depend on the thing that is meant.
+    """
+
+    def __init__(self, tries: int = 1, invents: bool = True) -> None:
         super().__init__()
-        self.tries, self.identity = tries, f"the demo's rules, {tries}"
+        self.tries, self.invents, self.identity = tries, invents, f"the demo's rules, {tries} {invents}"
 
     def idea(self, caption: CaptionData, rng: Random) -> tuple[str, CaptionData]:
         scene = scene_in(caption)
         scene = replace(scene, things=tuple(rng.sample(scene.things, len(scene.things))))
-        text, _, setting = Asker(rng).idea(scene)
+        text, things, setting = Asker(rng).idea(scene)
+        if not self.invents:
+            free = (
+                place for place in (*USUAL_PLACES, *LOCATIONS) if place not in {each.get("location") for each in things}
+            )
+            placed = (each | {"location": each.get("location") or next(free)} for each in things)
+            return text, describe(Scene(tuple(Figure(**{"color": "red"} | each) for each in placed), **setting))
         return text, describe(replace(scene, conditions=setting.get("conditions", "studio")))
 
     def edit(self, caption: CaptionData, rng: Random, of_picture: bool = False) -> Edit:

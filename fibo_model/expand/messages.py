@@ -96,7 +96,8 @@ def _tagged(request: Request, dialect: Dialect) -> str:
     if request.task == "generate":
         return f"<generate>\n{request.in_words}"
     if request.task == "refine":
-        return f"<refine>\nInput:\n{to_wire(request.caption if dialect.reads_scores else shown_caption(request))}\n{instructions}"
+        caption = request.caption if dialect.reads_scores else shown_caption(request)
+        return f"<refine>\nInput:\n{to_wire(caption)}\n{instructions}"
     if dialect.writes_edit(request):
         return f"<edit>\n{instructions}"
     return f"<refine>\n{instructions}" if request.in_words else "<inspire>"

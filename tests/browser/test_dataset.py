@@ -31,7 +31,7 @@ def without_captioning(artist, folder="none"):
     for kind in ("FiboInspireFolder", "FiboVLMLoader"):
         artist.on_node(kind, "node.graph.remove(node)")
     artist.set_widgets("FiboDataset", folder=folder, trigger="zxq")
-    artist.set_widget("FiboLoader", "model", "demo")
+    artist.make_quick()
 
 
 @pytest.mark.both_renderers
@@ -43,13 +43,16 @@ def test_captions_are_fixed_pictures_excluded_and_the_result_joins_the_library(a
     without_captioning(artist, name)
     dialog = open_review(artist)
     expect(dialog.get_by_label("Show")).to_contain_text("near-duplicate (2)")
-    dialog.get_by_label("Background setting").fill("a studio")
+    assert dialog.get_by_role("img", name="0.png").bounding_box()["height"] > 300
+    dialog.get_by_role("textbox", name="Background setting").fill("a studio")
     artist.page.keyboard.press("PageDown")
     expect(dialog.locator("b.fe-name")).to_have_text("1.png")
     assert json.loads((folder / "0.json").read_text()) == describe(scenes[0]) | {"background_setting": "a studio"}
     press(artist, "Previous")
     press(artist, "Earlier caption")
-    expect(dialog.get_by_label("Background setting")).to_have_value(describe(scenes[0])["background_setting"])
+    expect(dialog.get_by_role("textbox", name="Background setting")).to_have_value(
+        describe(scenes[0])["background_setting"]
+    )
 
     dialog.get_by_label("Show").select_option("bad")
     expect(raw := dialog.get_by_label("Caption as JSON")).to_have_value('{"short_description": "<b>cut')

@@ -16,7 +16,7 @@ from support.scorers import aesthetic_predictor, dinov2, pickscore
 from support.server import PACK, ROOT
 
 TEMPLATES = sorted(path.stem for path in (ROOT / "workflows").glob("*.json"))
-READABLE = 0.66  # ComfyUI draws no text below a zoom of 0.57
+READABLE = 0.64  # ComfyUI draws no text below a zoom of 0.57
 STAND_INS = {
     "FiboLoader": {"model": "demo"},
     "FiboEmptyLatent": {"size": "custom", "width": 128, "height": 128},

@@ -107,7 +107,8 @@ def test_resuming_equals_not_stopping(card, folder, tmp_path, capability, more):
     data = read_dataset(mixed_pairs(tmp_path / "data"), DatasetSettings(trigger="t", alpha_masks=True))
     config = TrainConfig(steps=2, size=32, rank=2, accumulation=1, validate_every=2, **more)
     with card(capability=capability):
-        (pipeline := Pipeline.load(folder)).defaults = replace(pipeline.defaults, steps=1)
+        pipeline = Pipeline.load(folder)
+        pipeline.defaults = replace(pipeline.defaults, steps=1)
         whole = train(pipeline, data, config, tmp_path / "whole")
         with pytest.raises(Cancelled):
             train(pipeline, data, config, tmp_path / "parts", Watch(stop_after=1))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fibo_model.caption import tidy, to_wire
 from fibo_model.caption.changes import diff
-from fibo_model.caption.editor_state import Item, Rejection, State, effective_caption, locked_paths
+from fibo_model.caption.editor_state import Item, Rejection, State, effective_caption, locked_paths, read_state
 from fibo_model.caption.paths import known_paths, with_value
 from fibo_model.caption.rebase import rebase, resolve_conflict, run_editor
 from fibo_model.caption.replacing import imported, replaced, retyped
@@ -190,3 +190,11 @@ def test_format_1_opens_whole():
 def test_a_state_that_cannot_be_read_is_refused(saved, message):
     with pytest.raises(FiboError, match=message):
         run_editor(saved, None)
+
+
+def test_a_box_at_the_frames_edge_reaches_the_browser_as_numbers():
+    item = {"origin": None, "box": [0, 0.5, 1, 0.5]}
+    state = read_state(
+        json.dumps({"fibo_editor": 2, "caption": {"objects": [{"description": "a"}]}, "items": {"objects": [item]}})
+    )
+    assert "[0, 0.5, 1, 0.5]" in json.dumps(state.model_dump())

@@ -128,7 +128,7 @@ class Review {
   async reload(wanted = this.current) {
     const { settings, size } = this.node;
     const folder = this.node.folder();
-    this.items = folder ? await ask("dataset/overview", { folder, settings, size }) : [];
+    this.items = folder ? await ask("dataset/overview", { folder, settings, size }, JSON.parse) : [];
     const namesakes = this.items.filter(({ name }) => name === wanted?.name);
     await this.open(namesakes.find(({ where }) => where === wanted?.where) ?? namesakes[0] ?? this.shown[0]);
   }

@@ -165,9 +165,8 @@ def train_writer(
     classroom, parts = Classroom(writer, examples, teacher), list[Path]()
     for seed in range(config.seed, config.seed + config.seeds):
         for tasks in groups:
-            monitor.note(
-                f"Part {len(parts) + 1} of {config.seeds * len(groups)}: {' and '.join(dict.fromkeys(tasks))}, seed {seed}."
-            )
+            named = " and ".join(dict.fromkeys(tasks))
+            monitor.note(f"Part {len(parts) + 1} of {config.seeds * len(groups)}: {named}, seed {seed}.")
             own = config.model_copy(update={"seed": seed, "seeds": 2, "tasks": " ".join(tasks), "parts": "apart"})
             files = RunFolder(out / "parts", run_name("writer", own, *inputs), ".safetensors")
             if start:
