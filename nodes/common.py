@@ -61,3 +61,11 @@ def as_batch(*images: Image) -> torch.Tensor:
 def as_images(batches: list[torch.Tensor]) -> list[Image]:
     """RGB or RGBA, as the tensors are."""
     return [to_image(image.movedim(-1, 0)) for batch in batches for image in batch]
+
+
+def seed_input(tooltip: str) -> io.Int.Input:
+    """It stays as it is from run to run."""
+    fixed = io.ControlAfterGenerate.fixed
+    return io.Int.Input(
+        "seed", default=0, min=0, max=2**64 - 1, optional=True, control_after_generate=fixed, tooltip=tooltip
+    )

@@ -20,7 +20,7 @@ from ..fibo_model.expand.remote.endpoints import endpoint_names, find_endpoint, 
 from ..fibo_model.expand.remote.writer import RemoteWriter
 from ..fibo_model.expand.request import Request
 from ..fibo_model.files.images import upright_rgb
-from .common import as_images, caption_input, caption_output, library_input, schema, show_status, status
+from .common import as_images, caption_input, caption_output, library_input, schema, seed_input, show_status, status
 from .folders import change_stamp, choose, input_folders, writers
 from .native.writers import as_writer, load_writer
 
@@ -43,15 +43,7 @@ def _text_input(name: str, placeholder: str, tooltip: str, **more: Any) -> io.St
 
 def _sampling() -> list[Any]:
     return [
-        io.Int.Input(
-            "seed",
-            default=0,
-            min=0,
-            max=2**64 - 1,
-            optional=True,
-            control_after_generate=io.ControlAfterGenerate.fixed,
-            tooltip="The same seed gives the same caption. Change it for another.",
-        ),
+        seed_input("The same seed gives the same caption. Change it for another."),
         io.Float.Input(
             "temperature",
             default=-1,

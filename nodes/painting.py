@@ -13,7 +13,7 @@ from ..fibo_model.caption.schema import format_path
 from ..fibo_model.errors import FiboError
 from ..fibo_model.regions.masks import resized
 from ..fibo_model.sampling.sizes import MAX_SIDE
-from .common import show_status
+from .common import seed_input, show_status
 
 MAX_BOXES = 200
 
@@ -32,17 +32,8 @@ def size_input() -> Any:
 
 
 def sampling_inputs() -> list[Any]:
-    fixed = io.ControlAfterGenerate.fixed
     return [
-        io.Int.Input(
-            "seed",
-            default=0,
-            min=0,
-            max=2**64 - 1,
-            optional=True,
-            control_after_generate=fixed,
-            tooltip="For the noise.",
-        ),
+        seed_input("For the noise."),
         io.Int.Input("steps", default=0, min=0, max=10_000, optional=True, tooltip="0 is the model's own number."),
         io.Float.Input(
             "cfg", default=0, min=0, max=100, step=0.1, optional=True, tooltip="0 is the model's own scale."

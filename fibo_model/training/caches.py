@@ -98,6 +98,8 @@ class TextCache:
             if excess > 0 and size <= room:
                 room, excess = room - size, excess - size
                 self.on_disk.add(text)
+        for unwanted in {*self.folder.glob("*.states")} - {*map(self._path, self.on_disk)}:
+            unwanted.unlink(missing_ok=True)
         unwritten = [text for text in texts if text in self.on_disk and not self._path(text).exists()]
         self._encode(unwritten + self._next_for_ram(texts), progress)
 

@@ -24,7 +24,7 @@ from .config import TrainConfig
 from .dataset import Dataset
 from .examples import Example
 from .loop import Monitor, Run
-from .parallel import all_reduce_sum
+from .parallel import all_reduce_sum, barrier
 from .prior import draw_priors, prior_examples
 from .run_folder import RunFolder, RunRecord, remove, run_name, write_lora, write_model
 from .samples import Samples
@@ -80,7 +80,7 @@ class ImageRun(Run):
             for each in (config, config.model_copy(update={"extra_steps": 0}))
         )
         budgets = (int(size * GIB) // self.processes for size in (config.text_cache_gb, config.text_disk_gb))
-        self.texts = TextCache(self.pipeline, self.files.texts / str(self.rank), *budgets)
+        self.texts = TextCache(self.pipeline, self.files.texts / f"{model[:16]}-{self.rank}", *budgets)
         self.tables: dict[int | None, ModulationTable] = {}
 
     def beginning(self) -> tuple[RunRecord, Tensors]:
@@ -162,6 +162,7 @@ class ImageRun(Run):
             base = replace(pipeline, transformer=self.trainer.network) if self.config.trains_lora else pipeline
             mine, show = self.priors[self.rank :: self.processes], self.progress_of("Drawing prior images")
             draw_priors(base, mine, self.config.size, (self.latents, self.texts), show)
+        barrier()  # each process has filled the cache of latents with its share
         return self.trainer
 
     def _table(self, step: int | None) -> ModulationTable | None:

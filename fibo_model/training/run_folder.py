@@ -89,7 +89,9 @@ class RunFolder:
     def __init__(self, folder: Path, name: str, suffix: str = "") -> None:
         """`suffix` is that of its results, which are folders if they have none."""
         self.folder, self.name, self.suffix = folder, name, suffix
-        self.texts = folder / "texts" / name
+        self.texts = (
+            folder / ".encoded-captions"
+        )  # shared, so that a run with other settings takes over those of a stopped one
         self.checkpoint = folder / "checkpoints" / f"{name}.checkpoint"
 
     def sample(self, step: int, number: int = 1) -> Path:
@@ -153,8 +155,6 @@ class RunFolder:
                 (shutil.copyfile if self.suffix else shutil.copytree)(best, staged)
                 record.best = staged.rename(unused(path.with_stem(f"{path.stem}-best"))).name
             remove(self.texts)
-            with suppress(OSError):  # another run has its own there
-                self.texts.parent.rmdir()
         self.save(record, {})
         return self.load()[0]
 

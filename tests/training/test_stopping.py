@@ -163,7 +163,7 @@ def test_memory_settings_leave_the_result_as_it_is(run, tmp_path):
     plain, small = run("plain", auto_fit=False).path, 6000 / 2**30
     for number, settings in enumerate([{}, {"text_cache_gb": 0}, {"text_cache_gb": 3 * small, "text_disk_gb": 0}]):
         same(plain, run(str(number), **settings).path)
-    assert not any(tmp_path.glob("*/texts"))
+    assert not any(tmp_path.glob("*/.encoded-captions"))
 
 
 def test_captions_are_encoded_once_within_the_budgets(pipeline, tmp_path, monkeypatch):
