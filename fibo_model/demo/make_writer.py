@@ -34,7 +34,7 @@ TEMPLATE = (
 )
 # The fields that are the same in every scene, the JSON between two values, or a word: each can be one token.
 PIECES = (
-    r'"\},"aesthetics":.*"depth_of_field":"|","focus":.*"minimal"\}|\{"short_description":"'
+    r'"\},"aesthetics":.*"depth_of_field":"|","focus":.*"minimal"\}|\{"\w+":"'
     r'|(?: wall| light| background\.)?"[\]}]*,(?:\{?"\w+":\[?\{?)+"(?:from the )?| ?[\w-]+| ?[^\w\s]|\s'
 )
 COMMON = {
@@ -46,15 +46,14 @@ COMMON = {
 }
 # The paper starts from a model that can already see and write. Here that one is trained first, on everything at once.
 BASE = COMMON | {
+    "tasks": "generate inspire refine refine refine",
     "parts": "together",
     "seeds": 1,
-    "steps": 2600,
-    "batch_size": 12,
+    "steps": 4000,
+    "batch_size": 10,
     "accumulation": 3,
-    "learning_rate": 4e-3,
+    "learning_rate": 3e-3,
 }
-PRACTICE = BASE | {"tasks": "generate inspire" + " refine" * 7, "seed": 1, "steps": 1500, "learning_rate": 3e-3}
-POLISH = PRACTICE | {"seed": 2, "steps": 1100, "learning_rate": 2.5e-3}
 PARTS = COMMON | {"seed": 3, "seeds": 2, "steps": 120, "batch_size": 16, "accumulation": 2, "learning_rate": 3e-4}
 
 
@@ -72,7 +71,7 @@ def _tokenizer(dataset: Dataset) -> transformers.PreTrainedTokenizerBase:
     for example in dataset.examples[:4000]:
         for task in ("generate", "refine"):
             lesson = lesson_of(example, task, SceneTeacher(), rng)
-            texts += [turns(lesson.request(), DIALECTS[MESSAGES])[0][1], answer_text(lesson.answer)]
+            texts += [turns(lesson.request(), DIALECTS[MESSAGES])[0][1], answer_text(lesson.answer, lesson.caption)]
     tokenizer, bytes_ = Tokenizer(models.BPE()), pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(PIECES), "isolated"), bytes_])
     tokenizer.decoder = decoders.ByteLevel()
@@ -93,7 +92,7 @@ def write_untrained(folder: Path, dataset: Dataset) -> None:
         vision_use_head=False,
     )
     text = transformers.LlamaConfig(
-        **sizes, intermediate_size=2 * WIDTH, num_hidden_layers=3, vocab_size=len(tokenizer), initializer_range=0.05,
+        **sizes, intermediate_size=2 * WIDTH, num_hidden_layers=4, vocab_size=len(tokenizer), initializer_range=0.05,
         max_position_embeddings=16384, bos_token_id=None, eos_token_id=0,
     )  # fmt: skip
     whole: Any = {"vision_feature_select_strategy": "full"}
@@ -115,9 +114,7 @@ def write_untrained(folder: Path, dataset: Dataset) -> None:
 
 
 STAGES = {
-    "first": (BASE, SceneTeacher()),
-    "second": (PRACTICE, SceneTeacher(2)),
-    "base": (POLISH, SceneTeacher(3, invents=False)),
+    "base": (BASE, SceneTeacher(3, invents=False)),
     "merged": (PARTS, SceneTeacher(3, invents=False)),
 }
 

@@ -115,7 +115,7 @@ def answer_schema(request: Request, dialect: Dialect, fixed: Mapping[AttributePa
     given = [request.caption] if request.task == "refine" else []
     schema = _SchemaBuilder(request, dialect, fixed).section(Caption, given, ())
     properties, required = schema["properties"], schema["required"]
-    if request.task == "refine" and not dialect.uses_tags:
+    if request.task == "refine" and dialect.plans:
         return _object({PLAN: TEXT | {"maxLength": 400}} | properties, [PLAN, *required])
     if request.task == "generate" and not dialect.uses_tags:
         return _object(style_first(properties), required)

@@ -27,6 +27,7 @@ class Dialect:
     temperature: float
     edits: bool = False
     reads_scores: bool = True  # in a caption to refine
+    plans: bool = False  # a Refine's answer first says what is to change
     top_p: float = 0.9
     top_k: int = 20
 
@@ -44,10 +45,10 @@ class Dialect:
 COPYING_TEMPERATURE = 0.2  # for copying a caption or describing an image
 AUTO = "auto"
 DIALECTS = {
-    "general": Dialect(uses_tags=False, temperature=0.6),
+    "general": Dialect(uses_tags=False, temperature=0.6, plans=True),
     "FIBO-vlm": Dialect(uses_tags=True, temperature=0.2),
     "FIBO-edit-vlm": Dialect(uses_tags=True, temperature=0.4, edits=True),
-    "trained": Dialect(uses_tags=True, temperature=0.2, reads_scores=False),  # by `fibo train-writer`
+    "trained": Dialect(uses_tags=True, temperature=0.2, reads_scores=False, plans=True),  # by `fibo train-writer`
 }
 
 

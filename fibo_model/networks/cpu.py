@@ -76,7 +76,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def decoding_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """For a language model's passes of a few tokens, where the time goes into reading the weights."""
-    if torch.is_grad_enabled():  # it is being trained
+    if torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad):  # it is being trained
         return F.linear(x, weight, bias)
     rows = x.reshape(-1, x.shape[-1]).float().contiguous()
     if weight.dtype == torch.float32:

@@ -101,7 +101,7 @@ def test_training_shows_on_its_own_node_and_what_it_says_stays_true(artist, comf
         artist.on_node(kind, "void (node.mode = 4)")
     artist.make_quick()
     artist.set_widget("FiboDataset", "folder", "one red")
-    artist.set_widgets("FiboTrain", name=b, steps=1, size=32, accumulation=1, sample_every=0)
+    artist.set_widgets("FiboTrain", name=b, steps=1, size=32, accumulation=1, sample_every=0, validation=0, take="last")
     assert artist.on_node("FiboTrain", "node.getLayoutWidgets().length") < 10  # the rest is folded
     artist.queue()
     saved = artist.status("Saved as")

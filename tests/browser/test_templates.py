@@ -17,6 +17,7 @@ from support.server import PACK, ROOT
 
 TEMPLATES = sorted(path.stem for path in (ROOT / "workflows").glob("*.json"))
 READABLE = 0.64  # ComfyUI draws no text below a zoom of 0.57
+IS_CARRIED = "app.canvas.state.ghostNodeId != null"  # a new node follows the pointer, and pans the canvas at its edge
 STAND_INS = {
     "FiboLoader": {"model": "demo"},
     "FiboEmptyLatent": {"size": "custom", "width": 128, "height": 128},
@@ -116,7 +117,10 @@ def test_a_blueprint_is_added_like_a_node_and_runs(artist, comfy, name):
     artist.command("Workspace.SearchBox.Toggle")
     artist.page.get_by_role("dialog").locator("input").first.fill(name)
     artist.page.get_by_role("dialog").get_by_text(name, exact=True).first.click()
-    artist.page.mouse.click(1280, 500)  # it follows the pointer until it is put down
+    artist.page.wait_for_function(IS_CARRIED)
+    expect(artist.page.get_by_role("dialog")).to_have_count(0)
+    artist.page.mouse.click(500, 70)
+    artist.page.wait_for_function(f"!({IS_CARRIED})")
     artist.page.evaluate(swap)
     [picture] = run_small(comfy, artist.prompt())
     if "Masked" in name:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -69,11 +70,14 @@ def run(job, stop=0, room=resource.RLIM_INFINITY):
     )
 
 
+def results_in(folder):
+    """A tracker's log grows in place."""
+    return {name: data for name, data in files_of(folder).items() if "tfevents" not in name}
+
+
 def whole_files(folder):
     """Opens each file that has its final name."""
-    files = {
-        name: data for name, data in files_of(folder).items() if "partial" not in name and "unfinished" not in name
-    }
+    files = {name: data for name, data in results_in(folder).items() if not re.search("partial|unfinished", name)}
     for name in files:
         if name.endswith((".safetensors", ".checkpoint", ".latent")):
             load_file(folder / name)
@@ -94,4 +98,4 @@ def test_each_fault_in_turn_loses_nothing(job):
         now = whole_files(job.out)
         assert all(now[name] == data for name, data in kept.items() if "checkpoint" not in name)
         kept, job.rename = now, 1
-    assert kept.keys() == files_of(job.out).keys()
+    assert kept.keys() == results_in(job.out).keys()

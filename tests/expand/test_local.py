@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from fibo_model.caption import Caption, read_caption, to_wire
+from fibo_model.checkpoint.folder import DEMO_FOLDER
 from fibo_model.cli.loading import load_writer
 from fibo_model.expand.local import chat, encoder
 from fibo_model.expand.local.passes import RecurrentPasses
@@ -77,7 +78,7 @@ def test_passes_give_the_logits_of_one_whole_pass(vlm_folder, fixed, monkeypatch
 
 def test_the_encoder_writes_what_smollm3_would(oracle, folder, monkeypatch):
     writer, request = opened(folder), Request("refine", "x", {"style_medium": "oil"}, temperature=0)
-    prompt = {"input_ids": torch.tensor([writer.prompt(request)])}
+    prompt = writer.prompt(request)
     model = type(oracle.text_encoder).from_pretrained(folder / "text_encoder")
     tokens = list(range(40, 60))
     expected = model(torch.cat([prompt["input_ids"], torch.tensor([tokens])], 1)).logits[0, -10:]
@@ -134,7 +135,7 @@ def test_models_that_cannot_write(fibo, vlm_folder, tmp_path):
         assert (result.status, result.out) == (2, "")
         return result.err
 
-    assert "demo model can't write" in refusal("demo")
+    assert "the demo model's is no language model" in refusal(DEMO_FOLDER)
     assert "is no folder" in refusal("no such/model/at all")
     assert "config.json" in refusal(tmp_path)
     (tmp_path / "code.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")

@@ -38,14 +38,14 @@ def test_the_loss_is_that_of_diffusers_with_the_input_as_a_reference(folder, ora
     assert json.loads(dataset.examples[0].caption) == {"edit_instruction": "add snow"}
 
     pipeline, config = Pipeline.load(folder, torch.float32, torch.device("cpu")), TrainConfig(caption_dropout=0)
-    latents, texts = LatentCache(pipeline, tmp_path), TextCache(pipeline, 0)
+    latents, texts = LatentCache(pipeline, tmp_path), TextCache(pipeline, tmp_path, 0, 0)
     groups = micro_batches([sample_at(i, dataset.examples, 64, config) for i in range(3)], 3)
     assert sorted(map(len, groups)) == [1, 2]
     group = max(groups, key=len)
     for each in group:
         for picture, size in zip((each.example.picture, *each.example.references), each.sizes):
             latents.fill(picture, size)
-    batch = make_batch(group, latents, texts, pipeline.device, False)
+    batch = make_batch(group, latents, texts, None, False)
 
     def theirs(noisy, states, sigmas, lengths, references):
         rows = zip(noisy, states, sigmas, lengths, references[0])

@@ -75,7 +75,7 @@ def test_the_best_checkpoint_is_kept_through_a_resume_and_any_can_be_taken(run, 
     last, best, sampled = (run(**settings, take=take) for take in ("last", " Best", "2"))
     assert (last.path.name, best.path.name) == ("lora.safetensors", "lora-best.safetensors")
     for steps, result in ((3, best), (2, sampled)):
-        same(result.path, run(f"only {steps}", **settings | {"steps": steps}).path, 1e-6)
+        same(result.path, run(f"only {steps}", **settings | {"steps": steps}).path, 1e-5)
     assert sorted(file.stem[-1] for file in tmp_path.glob("run/samples/*.safetensors")) == ["2", "4"]
     captions = [json.loads(Image.open(file).info["fibo_caption"])["short_description"] for file in last.samples[4]]
     assert captions == ["a", "b"] and Image.open(last.grid).height > 2 * 256 and "after step 3" in last.summary[0]

@@ -23,9 +23,10 @@ _OPENING = re.compile(rb'\{(\s*)"\w+"(\s*:\s*)"(?:[^"\\]|\\.)*"(\s*,\s*)"')
 
 @lru_cache(maxsize=2)
 def _quote_token_masks(vocabulary: LLTokenizer) -> Tensor:
-    """Masks of the tokens that have a quote: anywhere, after a space, and at their start."""
+    """Masks of the tokens that have a quote: anywhere, after a space, at their start, and after a sentence's end."""
     pieces = (vocabulary.decode_bytes([token]) for token in range(vocabulary.vocab_size))
-    return torch.tensor([(b'"' in piece, b' "' in piece, piece[:1] == b'"') for piece in pieces]).T.contiguous()
+    kinds = [(b'"' in each, b' "' in each, each[:1] == b'"', each.lstrip(b".!?)")[:1] == b'"') for each in pieces]
+    return torch.tensor(kinds).T.contiguous()
 
 
 class Constraint:
@@ -91,13 +92,13 @@ class Constraint:
             return torch.arange(self.vocabulary.vocab_size) == token
         mask = torch.frombuffer(bytearray(self.matcher.compute_logit_bias()), dtype=torch.uint8).bool()
         self._check()
-        quoted, spaced, leading = _quote_token_masks(self.vocabulary)
+        quoted, spaced, leading, closing = _quote_token_masks(self.vocabulary)
         # A general model that opens a quotation with " would end its text in mid-sentence.
         opening = (spaced | leading if self.text.endswith(b" ") else spaced) & (self.layout is COMPACT)
         top_token = int(logits.argmax())
         # One that wants to end a text, but with the wrong bracket or comma, would otherwise have to ramble on.
         ending = self.limiter.string and quoted[top_token] and not (mask[top_token] or opening[top_token])
-        narrowed = mask & ~opening & (quoted if ending else True)
+        narrowed = mask & ~opening & (closing if ending else True)
         return narrowed if narrowed.any() else mask
 
     def structure(self) -> list[int]:

@@ -11,9 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...caption import CaptionData, tidy, to_wire
+from ...caption.changes import diff
 from ...caption.paths import with_value
-from ...caption.schema import THRESHOLDS
+from ...caption.schema import THRESHOLDS, format_path
 from ...data.pictures import Picture
+from ...expand.answer_schema import PLAN
 from ...expand.local.writer import LocalWriter
 from ...expand.messages import MAX_PIXELS, compact
 from ...expand.request import Request
@@ -21,6 +23,7 @@ from ..examples import Example
 from .teachers import Teacher
 
 CHANGED_SHARE = 0.2  # of the picture lessons come with an instruction
+SUMMARY = ("short_description",)
 IGNORED = -100  # cross_entropy's label for a place that doesn't count
 
 
@@ -50,11 +53,16 @@ def lesson_of(example: Example, task: str, teacher: Teacher, rng: Random) -> Les
     return Lesson("generate", answer, idea)
 
 
-def answer_text(caption: CaptionData) -> str:
-    """In the order of the wire format. The scores are left out, since a writer's are never used."""
+def answer_text(caption: CaptionData, before: CaptionData | None = None) -> str:
+    """In the order of the wire format. The scores are left out, since a writer's are never used.
+
+    A Refine first names the parts that change. Without that, a small model never learns which object is meant.
+    """
+    changed = (change.path[:2] for change in diff(before, caption) if change.path != SUMMARY) if before else ()
+    plan = {PLAN: ", ".join(dict.fromkeys(map(format_path, changed))) or SUMMARY[0]} if before else {}
     for score in THRESHOLDS:
         caption = with_value(caption, ("aesthetics", score), None)
-    return compact(json.loads(to_wire(tidy(caption))))
+    return compact(plan | json.loads(to_wire(tidy(caption))))
 
 
 @dataclass(frozen=True)

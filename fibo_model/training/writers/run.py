@@ -45,7 +45,7 @@ class Classroom:
         prompt = self.pictures.get(key) or {name: x.cpu() for name, x in self.writer.prompt(lesson.request()).items()}
         if key and key not in self.pictures and self.room > 0:
             self.pictures[key], self.room = prompt, self.room - sum(x.nbytes for x in prompt.values())
-        return Tokens(prompt, self.writer.answer(answer_text(lesson.answer)))
+        return Tokens(prompt, self.writer.answer(answer_text(lesson.answer, lesson.caption)))
 
 
 class WriterRun(Run):
