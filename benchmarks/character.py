@@ -14,13 +14,13 @@ SHAPE = {"steps": 700, "learning_rate": 1.5e-3, "timestep_bias": 0.5, "caption_d
 PARTS = {
     "shape": lambda comfy: characters.new_shape(comfy, 100, **SHAPE),
     "prior": lambda comfy: characters.new_shape(
-        comfy, 100, **SHAPE, prior_weight=3, prior_class="star", prior_images=96
+        comfy, 100, **SHAPE | {"steps": 1000}, prior_weight=4, prior_class="yellow star", prior_images=240
     ),
     "masks": lambda comfy: {
         name: characters.mark_learned(comfy, 20, name == "masked", steps=200, timestep_bias=2)
         for name in ("unmasked", "masked")
     },
-    "best": lambda comfy: characters.overfitting(comfy, 20, steps=300, schedule="constant", learning_rate=4e-3),
+    "best": lambda comfy: characters.overfitting(comfy, 20, steps=600, schedule="constant", learning_rate=6e-3),
 }
 
 if __name__ == "__main__":

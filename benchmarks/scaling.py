@@ -36,7 +36,7 @@ class Scale(NamedTuple):
     images: int
 
 
-SCALES = [Scale(256, 20, 1, 8), Scale(1024, 1000, 2, 300), Scale(2048, 2600, 8, 3000)]
+SCALES = [Scale(256, 50, 1, 8), Scale(1024, 1000, 2, 300), Scale(2048, 2600, 8, 3000)]
 
 
 def caption_of(tokens):
@@ -74,6 +74,12 @@ def graph(scale, caption, name):
     g.FiboTaBR(originals=images, images_a=images, images_b=other, dino_model="dino")
     one = g.ImageFromBatch(image=images, batch_index=0, length=1)[0]
     g.PreviewAny(source=g.FiboEditEncode(clip=clip, vae=vae, image=one, caption="Make it blue.")[2])
+    picture = {"model": model, "clip": clip, "vae": vae, "image": one, "caption": edited}
+    boxes = g.FiboFind(**picture)[1]
+    g.PreviewImage(images=g.FiboExtend(**picture, bboxes=boxes, aspect="16:9", steps=1)[0])
+    g.PreviewImage(images=g.FiboUpscale(**picture, bboxes=boxes, scale=2, steps=1)[0])
+    added = g.FiboSetAttribute(caption=edited, path="objects[0].shape_and_color", value="pink ring")[0]
+    g.PreviewImage(images=g.FiboRedraw(**picture | {"caption": added}, before=edited, steps=1)[0])
     sweep = g.FiboSweep(caption=changed, path="context", values="\n".join(map(str, range(8 * scale.batch))))
     cells = g.EmptyImage(width=256, height=256, batch_size=1, color=g.StringLength(string=sweep[0])[0])[0]
     g.PreviewImage(images=g.FiboSweepGrid(images=cells, layout=sweep[1])[0])
@@ -108,6 +114,10 @@ def command_times(scale, base, name):
         "caption": [file, "--set", "context=none"],
         "generate": [file, *model, "--size", scale.size, "--steps", 1, "--out", image],
         "changes": [image, image],
+        "find": [image, *model],
+        "redraw": [image, *model, "--set", "objects[0].shape_and_color=ring", "--steps", 1, "--out", out / "r.png"],
+        "upscale": [image, *model, "--scale", 2, "--steps", 1, "--out", out / "u.png"],
+        "extend": [image, *model, "--aspect", "16:9", "--steps", 1, "--out", out / "e.png"],
         "expand": ["a fox", "--vlm", "mine"],
         "refine": [file, "At night.", "--vlm", "mine"],
         "inspire": [image, "--vlm", "mine"],

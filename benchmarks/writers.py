@@ -13,7 +13,7 @@ from common import row
 from pydantic import ValidationError
 from safetensors.torch import load_file
 
-from fibo_model.caption import Caption
+from fibo_model.caption import Caption, with_scores
 from fibo_model.cli.writing import open_writer
 from fibo_model.demo import make_writer
 from fibo_model.demo.scenes import draw, random_scene
@@ -54,7 +54,10 @@ def plain_idea(scene):
 
 @torch.no_grad()
 def without_grammar(name, writer, ideas):
-    """Greedy, and up to 400 tokens. A caption is valid if it is JSON of the schema, with all required fields."""
+    """Greedy, and up to 400 tokens. A caption is valid if it is JSON of the schema, with all required fields.
+
+    The scores, which the encoder adds, and an empty list of texts may be missing.
+    """
     texts = [writer.tokenizer.decode(writer.prompt(Request("generate", idea))["input_ids"][0]) for idea, *_ in ideas]
     inputs = writer.tokenizer(texts, padding=True, padding_side="left", return_tensors="pt")
     with adapted(writer.model, writer.lora):
@@ -62,10 +65,11 @@ def without_grammar(name, writer, ideas):
     valid, kept = 0, 0
     for text, (_, *stated) in zip(writer.tokenizer.batch_decode(outputs, skip_special_tokens=True), ideas):
         try:
-            Caption.model_validate(caption := json.loads(text))
-            valid += describe(random_scene(Random(0))).keys() - {"photographic_characteristics"} <= caption.keys()
+            caption = json.loads(text)
+            Caption.model_validate({"text_render": []} | with_scores(caption))
+            valid += 1
             kept += keeps(caption, *stated)
-        except (ValueError, ValidationError, LookupError, AttributeError):
+        except (ValueError, ValidationError, LookupError, AttributeError, TypeError):
             continue
     row(name, f"valid {valid} of {len(ideas)}", f"every stated attribute kept in {kept}")
 

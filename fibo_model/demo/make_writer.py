@@ -54,6 +54,7 @@ BASE = COMMON | {
     "accumulation": 3,
     "learning_rate": 3e-3,
 }
+PRACTICE = BASE | {"tasks": "generate inspire" + " refine" * 8, "seed": 1, "steps": 900, "learning_rate": 2e-3}
 PARTS = COMMON | {"seed": 3, "seeds": 2, "steps": 120, "batch_size": 16, "accumulation": 2, "learning_rate": 3e-4}
 
 
@@ -114,8 +115,9 @@ def write_untrained(folder: Path, dataset: Dataset) -> None:
 
 
 STAGES = {
-    "base": (BASE, SceneTeacher(3, invents=False)),
-    "merged": (PARTS, SceneTeacher(3, invents=False)),
+    "first": (BASE, SceneTeacher()),
+    "base": (PRACTICE, SceneTeacher(alike=0.6)),
+    "merged": (PARTS, SceneTeacher(alike=0.3)),
 }
 
 

@@ -13,6 +13,7 @@ WALLS = {name: [word for word in SYNONYMS[name] if word not in ("dark", "blue", 
 SETTINGS: dict[str, Any] = {"background": BACKGROUNDS, "light": LIGHTS, "conditions": TINTS, "depth": DEPTHS}
 FEATURES: dict[str, Any] = {"color": COLORS, "shape": SHAPES, "location": LOCATIONS, "size": RADII}
 CHANGES = ("color", "color", "shape", "location", "size", "remove", "add", "background", "light", "conditions", "depth")
+TRIES = 3  # for a change that is to one thing
 WORDINGS = {
     "color": ("make the {} {}", "paint the {} {}", "turn the {} {}", "the {} should be {}", "change the {} to {}"),
     "shape": ("turn the {} into {}", "replace the {} with {}", "make the {} {}", "change the {} to {}"),
@@ -131,33 +132,33 @@ def in_reading_order(scene: Scene) -> Scene:
     return replace(scene, things=tuple(sorted(scene.things, key=lambda thing: LOCATIONS.index(thing.location))))
 
 
-class SceneTeacher(Teacher):
-    """The hardest part of a change is to tell which thing is meant. With more `tries`, more of them ask for that.
+def _shuffled(scene: Scene, rng: Random) -> Scene:
+    return replace(scene, things=tuple(rng.sample(scene.things, len(scene.things))))
 
-    Unless it `invents`, what an idea leaves open gets the usual value. No answer is then a guess, whose gradient would
-    drown that of the few tokens which depend on the thing that is meant.
+
+class SceneTeacher(Teacher):
+    """The hardest part of a change is to tell which thing is meant, so most changes ask for that.
+
+    In the share `alike` of them, all things have one shape, and only the colour tells. What an idea leaves open gets the
+    usual value: a guess's gradient would drown that of the few tokens which depend on the thing that is meant.
     """
 
-    def __init__(self, tries: int = 1, invents: bool = True) -> None:
+    def __init__(self, alike: float = 0) -> None:
         super().__init__()
-        self.tries, self.invents, self.identity = tries, invents, f"the demo's rules, {tries} {invents}"
+        self.alike, self.identity = alike, f"the demo's rules, {alike}"
 
     def idea(self, caption: CaptionData, rng: Random) -> tuple[str, CaptionData]:
-        scene = scene_in(caption)
-        scene = replace(scene, things=tuple(rng.sample(scene.things, len(scene.things))))
-        text, things, setting = Asker(rng).idea(scene)
-        if not self.invents:
-            free = (
-                place for place in (*USUAL_PLACES, *LOCATIONS) if place not in {each.get("location") for each in things}
-            )
-            placed = (each | {"location": each.get("location") or next(free)} for each in things)
-            return text, describe(Scene(tuple(Figure(**{"color": "red"} | each) for each in placed), **setting))
-        return text, describe(replace(scene, conditions=setting.get("conditions", "studio")))
+        text, things, setting = Asker(rng).idea(_shuffled(scene_in(caption), rng))
+        taken = {each.get("location") for each in things}
+        free = (place for place in (*USUAL_PLACES, *LOCATIONS) if place not in taken)
+        placed = (each | {"location": each.get("location") or next(free)} for each in things)
+        return text, describe(Scene(tuple(Figure(**{"color": "red"} | each) for each in placed), **setting))
 
     def edit(self, caption: CaptionData, rng: Random, of_picture: bool = False) -> Edit:
-        scene = scene_in(caption)
-        scene = scene if of_picture else replace(scene, things=tuple(rng.sample(scene.things, len(scene.things))))
-        for _ in range(self.tries):
+        scene = scene_in(caption) if of_picture else _shuffled(scene_in(caption), rng)
+        if self.alike and not of_picture and rng.random() < self.alike:
+            scene = replace(scene, things=tuple(replace(each, shape=scene.things[0].shape) for each in scene.things))
+        for _ in range(TRIES):
             instruction, after = Asker(rng).change(scene)
             if set(scene.things) - set(after.things):
                 break
