@@ -54,7 +54,7 @@ BASE = COMMON | {
     "accumulation": 3,
     "learning_rate": 3e-3,
 }
-PRACTICE = BASE | {"tasks": "generate inspire" + " refine" * 8, "seed": 1, "steps": 900, "learning_rate": 2e-3}
+PRACTICE = BASE | {"tasks": "generate inspire" + " refine" * 8, "seed": 1, "steps": 2000, "learning_rate": 3e-3}
 PARTS = COMMON | {"seed": 3, "seeds": 2, "steps": 120, "batch_size": 16, "accumulation": 2, "learning_rate": 3e-4}
 
 
@@ -116,7 +116,7 @@ def write_untrained(folder: Path, dataset: Dataset) -> None:
 
 STAGES = {
     "first": (BASE, SceneTeacher()),
-    "base": (PRACTICE, SceneTeacher(alike=0.6)),
+    "base": (PRACTICE, SceneTeacher(alike=0.7)),
     "merged": (PARTS, SceneTeacher(alike=0.3)),
 }
 

@@ -139,8 +139,8 @@ def _shuffled(scene: Scene, rng: Random) -> Scene:
 class SceneTeacher(Teacher):
     """The hardest part of a change is to tell which thing is meant, so most changes ask for that.
 
-    In the share `alike` of them, all things have one shape, and only the colour tells. What an idea leaves open gets the
-    usual value: a guess's gradient would drown that of the few tokens which depend on the thing that is meant.
+    In the share `alike` of them, several things have one shape, and only the colour tells. What an idea leaves open gets
+    the usual value: a guess's gradient would drown that of the few tokens which depend on the thing that is meant.
     """
 
     def __init__(self, alike: float = 0) -> None:
@@ -157,7 +157,9 @@ class SceneTeacher(Teacher):
     def edit(self, caption: CaptionData, rng: Random, of_picture: bool = False) -> Edit:
         scene = scene_in(caption) if of_picture else _shuffled(scene_in(caption), rng)
         if self.alike and not of_picture and rng.random() < self.alike:
-            scene = replace(scene, things=tuple(replace(each, shape=scene.things[0].shape) for each in scene.things))
+            looks = zip(rng.sample([*COLORS], rng.choice((2, 3, 3))), rng.sample(LOCATIONS, 3))
+            things = (Figure(scene.things[0].shape, *look, rng.choice([*RADII])) for look in looks)
+            scene = replace(scene, things=tuple(things))
         for _ in range(TRIES):
             instruction, after = Asker(rng).change(scene)
             if set(scene.things) - set(after.things):

@@ -44,7 +44,7 @@ class Watch(Monitor):
 
 
 def test_1024_with_samples_and_resuming_fits_12_gb(card, miniature, dataset, tmp_path):
-    config = TrainConfig(**RANK_32, steps=2, sample_every=1, base_8bit=True)
+    config = TrainConfig(**RANK_32, steps=2, sample_every=1)
     with card(11.5), pytest.raises(Cancelled):
         train(Pipeline.load(miniature), dataset, config, tmp_path, Watch(stop_after=1))
     with card(11.5) as simulated:
