@@ -46,15 +46,14 @@ COMMON = {
 }
 # The paper starts from a model that can already see and write. Here that one is trained first, on everything at once.
 BASE = COMMON | {
-    "tasks": "generate inspire refine refine refine",
+    "tasks": "generate inspire refine refine refine refine",
     "parts": "together",
     "seeds": 1,
-    "steps": 4000,
+    "steps": 6000,
     "batch_size": 10,
     "accumulation": 3,
     "learning_rate": 3e-3,
 }
-PRACTICE = BASE | {"tasks": "generate inspire" + " refine" * 8, "seed": 1, "steps": 2000, "learning_rate": 3e-3}
 PARTS = COMMON | {"seed": 3, "seeds": 2, "steps": 120, "batch_size": 16, "accumulation": 2, "learning_rate": 3e-4}
 
 
@@ -114,18 +113,14 @@ def write_untrained(folder: Path, dataset: Dataset) -> None:
     )
 
 
-STAGES = {
-    "first": (BASE, SceneTeacher()),
-    "base": (PRACTICE, SceneTeacher(alike=0.7)),
-    "merged": (PARTS, SceneTeacher(alike=0.3)),
-}
+STAGES = {"base": BASE, "merged": PARTS}
 
 
 def trained(
     start: Path, dataset: Dataset, stage: str, out: Path, monitor: Monitor | None = None, **changes: Any
 ) -> Path:
-    (settings, teacher), student = STAGES[stage], Student(start, "demo", torch.device("cpu"), torch.float32)
-    return train_writer(student, dataset, WriterConfig.of(settings | changes), out, monitor, teacher)
+    student, config = Student(start, "demo", torch.device("cpu"), torch.float32), STAGES[stage] | changes
+    return train_writer(student, dataset, WriterConfig.of(config), out, monitor, SceneTeacher(alike=0.4))
 
 
 def make_writer(folder: Path, new_monitor: Callable[[], AbstractContextManager[Monitor]]) -> Path:
