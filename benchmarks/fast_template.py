@@ -8,14 +8,38 @@ import torch
 import torch.nn.functional as F
 from common import row, timed
 from diffusers import BriaFiboTransformer2DModel
-from in_comfyui import FAST_SCENES, demo_parts, with_the_templates_nodes
+from in_comfyui import SCENES, demo_images, demo_parts, nearness
 
 from fibo_model.caption import to_wire, with_scores
 from fibo_model.demo.wording import describe
+from support.browser import template
 from support.inside import encode, ksampler
 from support.oracle import text_arguments, velocity
 
 STEPS, SIZE = 50, 256
+FAST_SCENES = SCENES[:20]
+
+
+def with_the_templates_nodes(model):
+    from comfy_extras.nodes_custom_sampler import CFGOverride
+    from comfy_extras.nodes_easycache import EasyCacheNode
+
+    subgraphs = template("fibo_text_to_image_fast")["definitions"]["subgraphs"]
+    values = {node["type"]: node.get("widgets_values") for each in subgraphs for node in each["nodes"]}
+    return EasyCacheNode.execute(CFGOverride.execute(model, *values["CFGOverride"])[0], *values["EasyCache"])[0]
+
+
+def passes_and_images():
+    """With the template's own settings: the passes a run makes for the negative and the caption, and its images."""
+    (model, clip), passes = demo_parts(), [0, 0]
+
+    def count(_block, arguments):
+        passes[arguments[0].shape[1] > 1] += 1 / len(FAST_SCENES)
+
+    fast = with_the_templates_nodes(model)
+    expected = demo_images(model, clip, STEPS, 5.0, FAST_SCENES)
+    model.model.diffusion_model.blocks[0].register_forward_pre_hook(count)
+    return passes, nearness(demo_images(fast, clip, STEPS, 5.0, FAST_SCENES), expected)
 
 
 def diffusers_run(transformer, positive, negative):
@@ -52,3 +76,6 @@ if __name__ == "__main__":
             seconds[0] += timed(lambda s=states: diffusers_run(theirs, *s), 1)[0]
             seconds[1] += timed(lambda t=texts, n=seed: ksampler(fast, *t, SIZE, STEPS, 5.0, n), 1)[0]
     row("seconds", f"{seconds[0]:.1f}", f"{seconds[1]:.1f}", f"{seconds[0] / seconds[1]:.2f}x")
+    with torch.inference_mode():
+        passes, quality = passes_and_images()
+    row(f"{passes[1]:.1f} passes of the caption and {passes[0]:.1f} of the negative", quality)

@@ -10,15 +10,17 @@ ROOT = Path(__file__).parents[1]
 SECONDS = 590  # what hasn't ended by then is named and left out
 TESTS = ["tests/core/test_generate.py", "tests/core/test_demo.py", "tests/training/test_runs.py"]
 TESTS += ["tests/expand/test_local.py"]
-COMMANDS = [
-    ["-m", "pytest", "-q", *TESTS, "-k", "not two_processes and not sigkill and not recipe"],
-    ["benchmarks/table.py", "--parts", "speed", "resident"],
-    *([f"benchmarks/{name}.py"] for name in ("expand", "vae", "lora_step", "fusion", "lora_memory")),
-    ["benchmarks/step.py", "--references", "1", "--sizes", "1024"],
-]
-WITH_COMFYUI = [
-    ["-m", "pytest", "-q", "tests/card/test_nodes.py", "--real-card", "-k", "bf16"],
-    ["benchmarks/cards.py"],
+CARD_TESTS = ["tests/card/test_nodes.py", "--real-card"]
+LEFT_OUT = "two_processes or sigkill or recipe or fp16 or fp32"  # slow, or for other cards
+PYTEST = ["-m", "pytest", "-q", "--tb=short", "-n", "8", "-k", f"not ({LEFT_OUT})"]
+BENCHMARKS = [
+    "table.py --parts speed resident",
+    "lora_step.py --sizes 1024",
+    "redraw.py",
+    "step.py --references 1 --sizes 1024",
+    "vae.py",
+    "expand.py",
+    "fusion.py",
 ]
 
 if __name__ == "__main__":
@@ -29,8 +31,10 @@ if __name__ == "__main__":
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": path, "HF_HUB_OFFLINE": "1", "NVIDIA_TF32_OVERRIDE": "0"}
     deadline, failed = time.monotonic() + SECONDS, False
-    for command in COMMANDS + (WITH_COMFYUI if find_comfyui() else []):
+    tests = [*PYTEST, *TESTS, *(CARD_TESTS if find_comfyui() else [])]
+    for command in (tests, *(f"benchmarks/{each}".split() for each in BENCHMARKS)):
         left = max(deadline - time.monotonic(), 0)
+        print(f"{left:.0f} s left: {' '.join(command)}", flush=True)
         try:
             subprocess.run([sys.executable, *command], cwd=ROOT, env=environment, timeout=left, check=True)
         except subprocess.SubprocessError as error:

@@ -1,4 +1,4 @@
-"""The table's rows that need ComfyUI: KSampler's cost, the fast template, resident weights and quantization."""
+"""The table's rows that need ComfyUI: KSampler's cost and quantization."""
 
 import json
 from functools import cache
@@ -17,7 +17,6 @@ from fibo_model.checkpoint.tokenizer import SMOLLM3_REPOSITORY
 from fibo_model.demo.judge import marks
 from fibo_model.demo.wording import describe
 from fibo_model.files.pixels import to_image
-from support.browser import template
 from support.data import scenes
 from support.full_size import link_smollm3
 from support.gguf_files import write_gguf
@@ -27,7 +26,6 @@ from support.writers import EXAMPLE
 
 FLAGS = ["--bf16-unet", "--bf16-text-enc"]
 SCENES = scenes(100, "table")
-FAST_SCENES = SCENES[:20]  # each takes 50 steps
 
 
 @cache
@@ -74,28 +72,6 @@ def demo_parts():
     return native("model").load_model(DEMO_FOLDER / "transformer"), native("clip").load_clip(
         DEMO_FOLDER / "text_encoder"
     )
-
-
-def with_the_templates_nodes(model):
-    from comfy_extras.nodes_custom_sampler import CFGOverride
-    from comfy_extras.nodes_easycache import EasyCacheNode
-
-    subgraphs = template("fibo_text_to_image_fast")["definitions"]["subgraphs"]
-    values = {node["type"]: node.get("widgets_values") for each in subgraphs for node in each["nodes"]}
-    return EasyCacheNode.execute(CFGOverride.execute(model, *values["CFGOverride"])[0], *values["EasyCache"])[0]
-
-
-def fast_template():
-    """With the template's own settings: the passes a run makes for the negative and the caption, and its images."""
-    (model, clip), passes = demo_parts(), [0, 0]
-
-    def count(_block, arguments):
-        passes[arguments[0].shape[1] > 1] += 1 / len(FAST_SCENES)
-
-    fast = with_the_templates_nodes(model)
-    expected = demo_images(model, clip, 50, 5.0, FAST_SCENES)
-    model.model.diffusion_model.blocks[0].register_forward_pre_hook(count)
-    return passes, nearness(demo_images(fast, clip, 50, 5.0, FAST_SCENES), expected)
 
 
 def quantized_demo(scratch):

@@ -6,7 +6,7 @@ FLOPs are counted at full depth, with the VAEs. The timed runs have fewer blocks
 from dataclasses import dataclass
 
 import torch
-from common import STATES, TEXT_TOKENS, options, row, timed, transformer_pair
+from common import ON_GPU, STATES, TEXT_TOKENS, options, row, timed, transformer_pair
 from diffusers import BriaFiboTransformer2DModel
 from flops import compare, flops
 from step import STEPS, Step
@@ -78,9 +78,12 @@ def time_both(args):
             changed_cells(canvas, before, [after], widespread=False)  # random weights find no sixth by themselves
             painter.draw(canvas.latent, after, SIXTH)
 
+    if ON_GPU:  # whose first use of each shape is slow
+        step.time_theirs(1)
+        redraw()
     their_seconds = sum(step.time_theirs(1)[0] for _ in range(args.their_steps)) * STEPS / args.their_steps
     seconds, _ = timed(redraw, 1)
-    row("seconds", f"{their_seconds:.0f}", f"{seconds:.0f}", f"{their_seconds / seconds:.2f}x")
+    row("seconds", f"{their_seconds:.4g}", f"{seconds:.4g}", f"{their_seconds / seconds:.2f}x")
 
 
 if __name__ == "__main__":

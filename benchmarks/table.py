@@ -24,19 +24,14 @@ NO_COMFYUI = "not measured: needs ComfyUI"
 
 def speed(args, scratch):
     step = Step(*transformer_pair(args.blocks, args.dtype), args.sizes[0])
-    (ours, passes, result), (theirs, expected) = step.time_ours(args.repeats), step.time_theirs(args.repeats)
+    (ours, _, result), (theirs, expected) = step.time_ours(args.repeats), step.time_theirs(args.repeats)
     difference = relative_error(result, expected)
     row("a step", f"{ours:.3g} s for diffusers' {theirs:.3g} s: **{theirs / ours:.2f}x**, {difference:.1%} apart")
     if find_comfyui():
         seconds = in_comfyui.through_ksampler(step, scratch, args.repeats)
         row("a step through KSampler", f"{seconds:.3g} s: **{seconds / ours - 1:+.1%}**")
-        counts, quality = in_comfyui.fast_template()
-        fast = step.once + sum(count * each for count, each in zip(counts, passes))
-        made = f"{counts[1]:.1f} passes of the caption and {counts[0]:.1f} of the negative"
-        row("the fast template", f"**{STEPS * theirs / fast:.1f}x**, with {made}")
-        row("its images, demo model", quality)
     else:
-        row("KSampler and the fast template", NO_COMFYUI)
+        row("a step through KSampler", NO_COMFYUI)
 
     compiling, _ = timed(lambda: step.time_ours(1, compiled_blocks()), 1)
     compiled = step.time_ours(args.repeats, compiled_blocks())[0]

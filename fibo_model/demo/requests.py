@@ -139,8 +139,8 @@ def _shuffled(scene: Scene, rng: Random) -> Scene:
 class SceneTeacher(Teacher):
     """The hardest part of a change is to tell which thing is meant, so most changes ask for that.
 
-    In the share `alike` of them, several things have one shape, and only the colour tells. What an idea leaves open gets
-    the usual value: a guess's gradient would drown that of the few tokens which depend on the thing that is meant.
+    In the share `alike` of them, several things have one shape, and only the colour tells. What an idea leaves open
+    gets the usual value: a guess's gradient would drown that of the few tokens which depend on the thing that is meant.
     """
 
     def __init__(self, alike: float = 0) -> None:
