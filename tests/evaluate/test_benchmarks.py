@@ -81,3 +81,16 @@ def test_prisms_tracks(fibo, endpoint):
 def test_our_score_follows_what_the_prompt_asks(row, things, passes):
     sight = Sight(things=[dict(zip(("name", "color", "place"), thing)) for thing in things])
     assert is_shown(read_prompts(Path("geneval.jsonl"))[row], {}, sight) is passes
+
+
+@pytest.mark.parametrize(
+    ("relation", "place"),
+    [("above", "top-center"), ("below", "bottom-center"), ("left of", "center-left"), ("right of", "center-right")],
+)
+def test_a_relation_holds_on_its_own_side_alone(relation, place):
+    row = ROWS[3] | {"include": [STAR, RING | {"position": [relation, 0]}]}
+    Path("geneval.jsonl").write_text(json.dumps(row))
+    (prompt,) = read_prompts(Path("geneval.jsonl"))
+    for seen in ("top-center", "bottom-center", "center-left", "center-right", "center"):
+        things = [{"name": "star", "color": "red", "place": "center"}, {"name": "ring", "color": "red", "place": seen}]
+        assert is_shown(prompt, {}, Sight(things=things)) is (seen == place)
