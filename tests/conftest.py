@@ -2,12 +2,16 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+from huggingface_hub import constants
 from hypothesis import settings
 
+from fibo_model.checkpoint.download import LONGEST_WAIT
 from fibo_model.cli import main
 from fibo_model.cli.comfyui import find_comfyui
 from support import endpoint as endpoints
 from support import hub, server, tiny, writers
+
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)  # for the tests' own downloads
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")

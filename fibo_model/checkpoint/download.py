@@ -13,6 +13,7 @@ from fnmatch import fnmatch
 from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path, PureWindowsPath
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
@@ -27,6 +28,7 @@ from .tokenizer import SMOLLM3_REPOSITORY
 from .variants import VARIANTS
 
 CHUNK, TIMEOUT, ATTEMPTS = 1 << 20, 60, 3
+LONGEST_WAIT = 86_400  # for a mirror, people set HF_HUB_ETAG_TIMEOUT to years, which overflows a socket's wait
 DATA = ("*.json", "*.safetensors", "*.txt", "*.jinja")  # never code or pickles
 
 
@@ -66,10 +68,14 @@ class RemoteFile:
     etag: str
 
 
-def _remote_file(url: str) -> RemoteFile:
-    from huggingface_hub import get_hf_file_metadata
+def _metadata(url: str) -> Any:
+    from huggingface_hub import constants, get_hf_file_metadata
 
-    found = get_hf_file_metadata(url)
+    return get_hf_file_metadata(url, timeout=min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT))
+
+
+def _remote_file(url: str) -> RemoteFile:
+    found = _metadata(url)
     return RemoteFile(url, found.size or 0, found.etag or "")
 
 
@@ -106,10 +112,10 @@ def _remote_files(source: Source) -> dict[str, RemoteFile]:
 
 def _chunks(remote: RemoteFile, start: int) -> Iterator[tuple[int, bytes]]:
     """Each with its place in the file. Asking the hub anew gives a newly signed address on its file server."""
-    from huggingface_hub import constants, get_hf_file_metadata, get_token
+    from huggingface_hub import constants, get_token
 
     try:
-        location = get_hf_file_metadata(remote.url).location
+        location = _metadata(remote.url).location
     except Exception as error:  # its HTTP library, and so its errors, differ between versions
         raise ConnectionError(" ".join(str(error).split())) from None
     request = Request(location, headers={"Range": f"bytes={start}-"} if start else {})

@@ -35,6 +35,12 @@ def test_only_the_models_data_is_fetched_and_only_once(fibo, served, folder, tmp
     assert not [path for method, path, _ in served.requests if method == "GET" and "resolve" in path]
 
 
+def test_a_mirrors_timeout_of_years_is_taken(fibo, served, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    assert fibo("download", "FIBO", "--out", tmp_path).status == 0
+    assert files_of(tmp_path / "FIBO") == files_of(folder)
+
+
 def test_resume(fibo, served, folder, tmp_path):
     served.spoil = lambda data: data[:100_000]
     assert "Start it again to resume" in fibo("download", "FIBO", "--out", tmp_path).err

@@ -31,7 +31,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.send_file(hub.files[name]) if int(signature) == hub.signature else self.reply(403)
         if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             return self.reply(401, X_Error_Code="GatedRepo")
-        name = self.path.split("0" * 40 + "/")[1]
+        if not (name := self.path.partition("0" * 40 + "/")[2]):
+            return self.reply(404)
         data = hub.files[name]
         about = {"ETag": hashlib.sha256(data).hexdigest(), "X_Repo_Commit": "0" * 40}
         if hub.signature:
