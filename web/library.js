@@ -26,8 +26,23 @@ export async function readLibrary() {
   return stored.presets;
 }
 
+/**
+ * What the editors show, or null until the first of them has read it.
+ * @type {Preset[] | null}
+ */
+export let shownLibrary = null;
+
 /** @param {Preset[]} presets */
-export const storeLibrary = (presets) => api.storeUserData(FILE, { format: 1, presets });
+export function showLibrary(presets) {
+  shownLibrary = presets;
+  for (const each of document.querySelectorAll(".fe-presets")) each.dispatchEvent(new Event("stored"));
+}
+
+/** @param {Preset[]} presets */
+export async function storeLibrary(presets) {
+  await api.storeUserData(FILE, { format: 1, presets });
+  showLibrary(presets);
+}
 
 /** The texts of a node and of those before it, any of which may name an entry. */
 function textsBefore(node, seen = new Set()) {
@@ -63,9 +78,9 @@ async function addTrained(entries) {
     let name = entry.name;
     for (let number = 2; own.some((each) => handleOf(each.name) === handleOf(name)); number++)
       name = `${entry.name} ${number}`;
-    await storeLibrary((own.push({ ...entry, name }), own));
+    own.push({ ...entry, name });
+    await storeLibrary(own);
   }
-  for (const each of document.querySelectorAll(".fe-presets")) each.dispatchEvent(new Event("stored"));
 }
 
 watchRuns({

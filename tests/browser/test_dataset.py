@@ -40,6 +40,8 @@ def test_captions_are_fixed_pictures_excluded_and_the_result_joins_the_library(a
     write_pictures(folder := comfy.path("input", name, "x").parent, scenes)
     (folder / "2.json").write_text('{"short_description": "<b>cut')
     draw(scenes[0]).resize((90, 90)).save(folder / "small.jpg")
+    artist.open_editor()  # the page now knows the library as it was before the run
+    artist.tab("Objects")
     without_captioning(artist, name)
     dialog = open_review(artist)
     expect(dialog.get_by_label("Show")).to_contain_text("near-duplicate (2)")
@@ -82,6 +84,9 @@ def test_captions_are_fixed_pictures_excluded_and_the_result_joins_the_library(a
     artist.tab("Objects")
     artist.button(name).click()
     assert artist.state()["caption"]["objects"][-1]["shape_and_color"] == name
+    artist.button(f"Delete the preset {name}").click()
+    artist.button("Delete it").click()
+    expect(artist.button(f"Delete the preset {name}")).to_have_count(0)
 
 
 def test_dropped_pictures_make_a_folder_and_replace_nothing(artist, comfy, tmp_path):

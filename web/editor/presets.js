@@ -1,6 +1,6 @@
 // The library in the editor: presets for light, camera and style, and the user's own characters, products and palettes.
 import { button, drag, h, iconButton, refill } from "../dom.js";
-import { handleOf, readLibrary, storeLibrary } from "../library.js";
+import { handleOf, readLibrary, showLibrary, shownLibrary, storeLibrary } from "../library.js";
 import { isSection } from "./values.js";
 
 // As in fibo_model/caption/library.py.
@@ -47,9 +47,6 @@ const BUILT_IN = {
   },
 };
 
-/** @type {Preset[] | null} */
-let own = null;
-
 /** What saving would store, or null if that needs an object to be selected. */
 function valuesToSave(store, kind) {
   if (!SAVED[kind]) {
@@ -79,17 +76,12 @@ export function presetBar(store, kind, { report, confirm, say }) {
     });
   }
 
-  const rewrite = (change) =>
-    report(async () => {
-      await storeLibrary((own = change(await readLibrary())) ?? []);
-      // An edit may have replaced this bar meanwhile, and other editors have theirs.
-      for (const each of document.querySelectorAll(".fe-presets")) each.dispatchEvent(new Event("stored"));
-    });
+  const rewrite = (change) => report(async () => storeLibrary(change(await readLibrary())));
 
   /** A name is one entry in the whole library, since @name must mean one thing. A changed entry keeps its id. */
   function save(name, values) {
     const isNamesake = (preset) => handleOf(preset.name) === handleOf(name);
-    const namesakes = (own ?? []).filter(isNamesake);
+    const namesakes = (shownLibrary ?? []).filter(isNamesake);
     const earlier = namesakes.find((preset) => preset.tab === kind);
     if (!earlier && namesakes.length)
       return say(`“${name}” is the name of a ${namesakes[0].tab.toLowerCase()} entry. Choose another.`);
@@ -141,7 +133,7 @@ export function presetBar(store, kind, { report, confirm, say }) {
   }
 
   function render() {
-    const mine = (own ?? []).filter((preset) => preset.tab === kind && isSection(preset.values));
+    const mine = (shownLibrary ?? []).filter((preset) => preset.tab === kind && isSection(preset.values));
     const remove = (name) => () =>
       confirm(`Delete the preset “${name}” from your library?`, "Delete it", () =>
         rewrite((all) => all.filter((preset) => preset.tab !== kind || preset.name !== name)),
@@ -166,6 +158,6 @@ export function presetBar(store, kind, { report, confirm, say }) {
 
   bar.addEventListener("stored", render);
   render();
-  if (!own) report(async () => ((own = await readLibrary()), render()));
+  if (!shownLibrary) report(async () => (showLibrary(await readLibrary()), render()));
   return bar;
 }
