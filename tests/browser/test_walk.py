@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from fibo_model.demo.scenes import random_scene
 from fibo_model.demo.wording import describe
-from support.browser import editor_template
+from support.browser import editor_template, set_saved
 
 WEIGHTS = {"edit": 3, "link": 3, "unlink": 2, "bring": 2, "run": 5, "switch": 3, "undo": 2, "undo_in_comfyui": 2}
 
@@ -29,8 +29,7 @@ class Walk:
         for letter in "AB":
             self.tabs.insert(0, Tab(f"{letter}-{uuid4().hex[:4]}", {}))
             workflow = editor_template(json.dumps(self.caption()))
-            latent = next(node for node in workflow["nodes"] if node["type"] == "FiboEmptyLatent")
-            latent["widgets_values"][1:3] = 32, 32
+            set_saved(workflow, "FiboEmptyLatent", 1, 32, 32)
             artist.open_tab(workflow | {"id": id}, self.tab.name)
             self.tab.shown = artist.shown()
 

@@ -33,12 +33,19 @@ def template(name):
     return json.loads((ROOT / "workflows" / f"{name}.json").read_text(encoding="utf-8"))
 
 
+def set_saved(workflow, kind, start, *values):
+    """Widgets' values by place. Newer frontends would prefer the copies by name, so those go."""
+    node = next(node for node in workflow["nodes"] if node["type"] == kind)
+    node["widgets_values"][start : start + len(values)] = values
+    node.pop("widgets_values_named", None)
+
+
 def editor_template(state=None, redraws=False):
     """Unless it `redraws`, it is the editor and a plain render, as 0.2.0 shipped it."""
     released = json.loads((ROOT / "tests" / "released" / "0.2.0" / "fibo_editor.json").read_bytes())
     workflow = template("fibo_editor") if redraws else released
     if state is not None:
-        next(node for node in workflow["nodes"] if node["type"] == "FiboCaptionEditor")["widgets_values"][0] = state
+        set_saved(workflow, "FiboCaptionEditor", 0, state)
     return workflow
 
 
