@@ -39,7 +39,7 @@ def demo(args):
     if not (together := args.folder / "together" / "writer").exists():
         settings = {"parts": "together", "seeds": 1, "steps": 4 * make_writer.PARTS["steps"]}
         dataset = make_writer.scene_dataset(make_writer.SCENES)
-        make_writer.trained(args.folder / "base" / "writer", dataset, "merged", together.parent, **settings)
+        make_writer.trained(args.folder / "drilled" / "writer", dataset, "merged", together.parent, **settings)
     for part in sorted(args.folder.glob("merged/parts/*.safetensors")):
         writer.model.load_state_dict(load_file(part))
         marks(part.stem, writer)

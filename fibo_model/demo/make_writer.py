@@ -55,6 +55,20 @@ BASE = COMMON | {
     "learning_rate": 3e-3,
 }
 PARTS = COMMON | {"seed": 3, "seeds": 2, "steps": 120, "batch_size": 16, "accumulation": 2, "learning_rate": 3e-4}
+DRILL = BASE | {
+    "tasks": "generate inspire" + " refine" * 8,
+    "seed": 1,
+    "steps": 4000,
+    "learning_rate": 1.5e-3,
+    "plan_weight": 20,
+}
+# Each with its teacher's shares of look-alikes. The first round learns which thing a colour means, the second a shape.
+STAGES = {
+    "base": (BASE, (0.4, 0)),
+    "first-merge": (PARTS, (0.4, 0)),
+    "drilled": (DRILL, (0.08, 0.5)),
+    "merged": (PARTS | {"plan_weight": 5}, (0.2, 0)),
+}
 
 
 def scene_dataset(count: int) -> Dataset:
@@ -113,14 +127,11 @@ def write_untrained(folder: Path, dataset: Dataset) -> None:
     )
 
 
-STAGES = {"base": BASE, "merged": PARTS}
-
-
 def trained(
     start: Path, dataset: Dataset, stage: str, out: Path, monitor: Monitor | None = None, **changes: Any
 ) -> Path:
-    student, config = Student(start, "demo", torch.device("cpu"), torch.float32), STAGES[stage] | changes
-    return train_writer(student, dataset, WriterConfig.of(config), out, monitor, SceneTeacher(alike=0.4))
+    student, (settings, shares) = Student(start, "demo", torch.device("cpu"), torch.float32), STAGES[stage]
+    return train_writer(student, dataset, WriterConfig.of(settings | changes), out, monitor, SceneTeacher(*shares))
 
 
 def make_writer(folder: Path, new_monitor: Callable[[], AbstractContextManager[Monitor]]) -> Path:

@@ -14,6 +14,9 @@ SETTINGS: dict[str, Any] = {"background": BACKGROUNDS, "light": LIGHTS, "conditi
 FEATURES: dict[str, Any] = {"color": COLORS, "shape": SHAPES, "location": LOCATIONS, "size": RADII}
 CHANGES = ("color", "color", "shape", "location", "size", "remove", "add", "background", "light", "conditions", "depth")
 TRIES = 3  # for a change that is to one thing
+# Where only the shape tells, this share of the changes is to the first of SHAPES that is there. If each is as likely,
+# nothing but the whole skill lowers the loss, and a small model may never find it.
+FAVOURED = 0.75
 WORDINGS = {
     "color": ("make the {} {}", "paint the {} {}", "turn the {} {}", "the {} should be {}", "change the {} to {}"),
     "shape": ("turn the {} into {}", "replace the {} with {}", "make the {} {}", "change the {} to {}"),
@@ -93,17 +96,17 @@ class Asker:
     def _typed(self, text: str) -> str:
         return text.capitalize() + "." * self.rng.randint(0, 1) if self.rng.random() < 0.2 else text
 
-    def change(self, scene: Scene) -> tuple[str, Scene]:
-        """An instruction, and the scene after it."""
+    def change(self, scene: Scene, meant: Figure | None = None) -> tuple[str, Scene]:
+        """An instruction, and the scene after it. If it is about one of the things, that is `meant`, or any."""
         rng, things = self.rng, [*scene.things]
-        kind, index = rng.choice(CHANGES), rng.randrange(len(things))
+        kind, index = rng.choice(CHANGES), things.index(meant) if meant else rng.randrange(len(things))
         thing, others = things[index], things[:index] + things[index + 1 :]
         free = [place for place in LOCATIONS if place not in {each.location for each in things}]
         is_alone = all(each.shape != thing.shape for each in others)
         name = f"{thing.color} " * (not is_alone or rng.random() < 0.4) + thing.shape
         has_twin = any((each.shape, each.color) == (thing.shape, thing.color) for each in others)
         if (has_twin and kind in (*FEATURES, "remove")) or (kind, len(things)) in (("remove", 1), ("add", 3)):
-            return self.change(scene)
+            return self.change(scene, meant)
         wording = rng.choice(WORDINGS[kind])
         if kind in SETTINGS:
             value = rng.choice([each for each in SETTINGS[kind] if each != getattr(scene, kind)])
@@ -139,13 +142,14 @@ def _shuffled(scene: Scene, rng: Random) -> Scene:
 class SceneTeacher(Teacher):
     """The hardest part of a change is to tell which thing is meant, so most changes ask for that.
 
-    In the share `alike` of them, several things have one shape, and only the colour tells. What an idea leaves open
-    gets the usual value: a guess's gradient would drown that of the few tokens which depend on the thing that is meant.
+    In the share `one_shape` of them only the colour tells, and in the share `one_color` only the shape. What an idea
+    leaves open gets the usual value: a guess's gradient would drown that of the few tokens which name the thing.
     """
 
-    def __init__(self, alike: float = 0) -> None:
+    def __init__(self, one_shape: float = 0, one_color: float = 0) -> None:
         super().__init__()
-        self.alike, self.identity = alike, f"the demo's rules, {alike}"
+        self.one_shape, self.one_color = one_shape, one_color
+        self.identity = f"the demo's rules, {one_shape}, {one_color}"
 
     def idea(self, caption: CaptionData, rng: Random) -> tuple[str, CaptionData]:
         text, things, setting = Asker(rng).idea(_shuffled(scene_in(caption), rng))
@@ -156,12 +160,20 @@ class SceneTeacher(Teacher):
 
     def edit(self, caption: CaptionData, rng: Random, of_picture: bool = False) -> Edit:
         scene = scene_in(caption) if of_picture else _shuffled(scene_in(caption), rng)
-        if self.alike and not of_picture and rng.random() < self.alike:
+        chance = rng.random() if self.one_shape + self.one_color and not of_picture else 1
+        meant = None
+        if chance < self.one_shape:
             looks = zip(rng.sample([*COLORS], rng.choice((2, 3, 3))), rng.sample(LOCATIONS, 3))
             things = (Figure(scene.things[0].shape, *look, rng.choice([*RADII])) for look in looks)
             scene = replace(scene, things=tuple(things))
+        elif chance < self.one_shape + self.one_color:
+            forms = zip(rng.sample(SHAPES, rng.choice((2, 2, 3))), rng.sample(LOCATIONS, 3))
+            things = (Figure(shape, scene.things[0].color, at, rng.choice([*RADII])) for shape, at in forms)
+            scene = replace(scene, things=tuple(things))
+            if rng.random() < FAVOURED:
+                meant = min(scene.things, key=lambda thing: SHAPES.index(thing.shape))
         for _ in range(TRIES):
-            instruction, after = Asker(rng).change(scene)
+            instruction, after = Asker(rng).change(scene, meant)
             if set(scene.things) - set(after.things):
                 break
         return Edit(describe(scene), instruction, describe(after))

@@ -124,7 +124,7 @@ def test_check_can_ask_a_writer_that_only_knows_captions(fibo, tmp_path):
 
 def test_the_writers_recipe_gives_one_that_loads(tmp_path, monkeypatch):
     monkeypatch.setattr(make_writer, "SCENES", 4)
-    for settings in make_writer.STAGES.values():
+    for settings, _ in make_writer.STAGES.values():
         for name in ("steps", "seeds", "batch_size"):
             monkeypatch.setitem(settings, name, 1)
     made, bundled = (

@@ -22,7 +22,7 @@ from fibo_model.training.config import DatasetSettings
 from fibo_model.training.dataset import read_dataset
 from fibo_model.training.loop import Cancelled, Monitor
 from fibo_model.training.writers.config import WriterConfig
-from fibo_model.training.writers.lessons import Lesson, answer_losses
+from fibo_model.training.writers.lessons import Lesson, Tokens, answer_losses
 from fibo_model.training.writers.recipe import Student, train_writer
 from fibo_model.training.writers.run import Classroom
 from fibo_model.training.writers.teachers import Teacher
@@ -72,6 +72,20 @@ def test_the_loss_is_transformers_own_on_the_answer_alone(chat, vlm_folder, data
         whole = {"input_ids": torch.cat([prompt, answer], 1), "labels": torch.cat([0 * prompt - 100, answer], 1)}
         assert loss.item() == pytest.approx(writer.model(**each.prompt | kinds | whole).loss.item(), rel=1e-4)
     assert writer.tokenizer.decode(batch[0].answer) == '{"context":"ab"}<|im_end|>'
+
+
+def test_plan_weight_counts_a_refines_plan_and_nothing_else(chat):
+    (writer := open_writer(str(chat))).dialect = DIALECTS["trained"]
+    lessons = (
+        Lesson("refine", {"context": "b"}, "change it", {"context": "a"}),
+        Lesson("generate", {"context": "b"}, "b"),
+    )
+    batch = refining, _ = [*map(Classroom(writer, [], Teacher()).tokens, lessons)]
+    plan = refining.answer[: refining.planning]
+    assert writer.tokenizer.decode(plan) == '{"edit_plan":"context'
+    plans_sum = answer_losses(writer, [Tokens(refining.prompt, plan)]).item() * len(plan)
+    added = answer_losses(writer, batch, 3) - answer_losses(writer, batch)
+    assert added.tolist() == pytest.approx([2 * plans_sum / len(refining.answer), 0], abs=1e-4)
 
 
 def test_a_merged_lora_is_the_mean_of_its_parts_loads_in_peft_and_names_its_messages(trained, chat, tmp_path):

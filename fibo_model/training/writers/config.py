@@ -21,6 +21,9 @@ class WriterConfig(LoopSettings):
         "apart", description="As in the paper, the image task is trained apart from the text tasks, and then merged."
     )
     seeds: int = setting(2, 1, 16, "Each part is trained with this many seeds, and all are merged.")
+    plan_weight: float = setting(
+        1.0, 0, 100, "How much each token of a Refine's plan counts in the loss. Raise it if the wrong object changes."
+    )
 
     def task_groups(self, has_vision: bool) -> list[tuple[str, ...]]:
         named = re.findall(r"[^\s,;]+", self.tasks.lower())

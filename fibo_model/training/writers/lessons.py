@@ -69,6 +69,7 @@ def answer_text(caption: CaptionData, before: CaptionData | None = None) -> str:
 class Tokens:
     prompt: dict[str, Any]
     answer: list[int]
+    planning: int = 0  # how many of the answer's first tokens are a Refine's plan
 
     @property
     def kind(self) -> tuple[Any, ...]:
@@ -84,12 +85,14 @@ def _runs_along_text(name: str) -> bool:
     return name == "input_ids" or "type_ids" in name
 
 
-def answer_losses(writer: LocalWriter, batch: Sequence[Tokens]) -> Tensor:
+def answer_losses(writer: LocalWriter, batch: Sequence[Tokens], plan_weight: float = 1) -> Tensor:
     """The mean cross-entropy of each answer alone. Attention is causal, so padding at the end needs no mask."""
     length, inputs = max(each.length for each in batch), dict[str, Tensor]()
-    labels = torch.full((len(batch), length), IGNORED)
-    for row, each in zip(labels, batch):
-        row[each.length - len(each.answer) : each.length] = torch.tensor(each.answer)
+    labels, weights = torch.full((len(batch), length), IGNORED), torch.ones(len(batch), length)
+    for row, each in enumerate(batch):
+        start = each.length - len(each.answer)
+        labels[row, start : each.length] = torch.tensor(each.answer)
+        weights[row, start : start + each.planning] = plan_weight
     for name in batch[0].prompt:
         values = [each.prompt[name] for each in batch]
         inputs[name] = torch.cat(
@@ -98,6 +101,6 @@ def answer_losses(writer: LocalWriter, batch: Sequence[Tokens]) -> Tensor:
     inputs["input_ids"] = torch.where(labels == IGNORED, inputs["input_ids"], labels)
     keep = length - min(each.length - len(each.answer) for each in batch)
     logits = writer.logits(keep + 1, **{name: value.to(writer.device) for name, value in inputs.items()})[:, :-1]
-    labels = labels[:, -keep:].to(writer.device)
+    labels, weights = (each[:, -keep:].to(writer.device) for each in (labels, weights))
     losses = F.cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="none").view(labels.shape)
-    return losses.sum(1) / (labels != IGNORED).sum(1)
+    return (losses * weights).sum(1) / (labels != IGNORED).sum(1)

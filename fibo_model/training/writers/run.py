@@ -45,7 +45,9 @@ class Classroom:
         prompt = self.pictures.get(key) or {name: x.cpu() for name, x in self.writer.prompt(lesson.request()).items()}
         if key and key not in self.pictures and self.room > 0:
             self.pictures[key], self.room = prompt, self.room - sum(x.nbytes for x in prompt.values())
-        return Tokens(prompt, self.writer.answer(answer_text(lesson.answer, lesson.caption)))
+        text = answer_text(lesson.answer, lesson.caption)
+        plan = text.partition('",')[0] if lesson.caption else ""
+        return Tokens(prompt, self.writer.answer(text), self.writer.count(plan))
 
 
 class WriterRun(Run):
@@ -87,7 +89,8 @@ class WriterRun(Run):
         with adapted(writer.model, self.pairs):
             for group in ([*group] for _, group in groupby(mine, key=lambda each: each.kind)):
                 for first in range(0, len(group), size):
-                    share = answer_losses(writer, group[first : first + size]).sum() / len(mine)
+                    losses = answer_losses(writer, group[first : first + size], self.config.plan_weight)
+                    share = losses.sum() / len(mine)
                     share.backward()
                     loss += share.detach()
         for weight in self.trained.values() if self.processes > 1 else ():  # another process may have had a picture
