@@ -38,6 +38,7 @@ def artist(request, artists, comfy):
     comfy.request("/settings", {"Comfy.VueNodes.Enabled": request.param == "nodes2"})  # for a reload
     yield artist
     artist.page.unroute_all(behavior="ignoreErrors")
+    artist.page.evaluate("document.querySelectorAll('dialog[open]').forEach((each) => each.close())")  # of a failure
     artist.open_tab(BLANK, uuid4().hex[:6])
     artist.close_other_tabs()
     errors, artist.errors[:] = artist.errors[:], []

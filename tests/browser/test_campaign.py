@@ -11,24 +11,22 @@ from support.writers import MARA
 
 
 def test_forty_rows_in_three_formats_from_the_template(artist, comfy, tmp_path):
-    colors = [*COLORS] * 5
+    colors, table = [*COLORS] * 5, tmp_path / f"spring-{artist.renderer}.csv"
     rows = [f"item {n};{color};star;mint" for n, color in enumerate(colors)]
     artist.load(template("fibo_table"))
     artist.make_quick()
     artist.set_widget("FiboTable", "sizes", "32x32, 48x32, 32x48")
     for expected in ("Drew 120; 0 were", "Drew 3; 117 were"):
-        (tmp_path / "spring.csv").write_text("\r\n".join(["name;colour;product;wall", *rows]), encoding="utf-8-sig")
+        table.write_text("\r\n".join(["name;colour;product;wall", *rows]), encoding="utf-8-sig")
         with artist.page.expect_file_chooser() as chooser:
-            top = "node.widgets.find(w => w.type === 'button').y"
-            where = f"app.canvasPosToClientPos([node.pos[0] + 99, node.pos[1] + {top} + 9])"
-            artist.page.mouse.click(*artist.on_node("FiboTable", where))
+            artist.press_widget("FiboTable", "Choose a table…")
         with artist.page.expect_response("**/upload/image"):
-            chooser.value.set_files(tmp_path / "spring.csv")
+            chooser.value.set_files(table)
         artist.page.wait_for_timeout(100)
         artist.queue()
         expect(artist.status(expected).locator("img")).to_have_count(2)
         rows[7] = "item 7;red;ring;navy"
-    folder = comfy.path("output", "fibo-batch", "spring")
+    folder = comfy.path("output", "fibo-batch", table.stem)
     sizes = (32, 32), (48, 32), (32, 48)
     expected = {f"item {n}_{w}x{h}.png": (w, h) for n in range(40) for w, h in sizes}
     assert {path.name: Image.open(path).size for path in folder.glob("*.png")} == expected
@@ -36,6 +34,7 @@ def test_forty_rows_in_three_formats_from_the_template(artist, comfy, tmp_path):
 
 def test_a_character_is_saved_dropped_named_and_carried(artist, comfy):
     library = comfy.path("user", "default", "fibo-presets.json")
+    table = comfy.path("input", f"cast-{artist.renderer}.csv")
 
     def save(caption, overwriting=False):
         artist.open_editor(json.dumps(caption))
@@ -48,7 +47,7 @@ def test_a_character_is_saved_dropped_named_and_carried(artist, comfy):
 
     def drawn():
         artist.queue()
-        picture = Image.open(comfy.path("output", "fibo-batch", "cast", "0001.png"))
+        picture = Image.open(comfy.path("output", "fibo-batch", table.stem, "0001.png"))
         return json.loads(picture.info["fibo_caption"])["objects"], json.loads(picture.info["workflow"])
 
     save({"objects": [MARA.identity | {"pose": "sitting", "location": "center"}]})
@@ -58,11 +57,11 @@ def test_a_character_is_saved_dropped_named_and_carried(artist, comfy):
         "relative_size": "medium",
     }
 
-    comfy.path("input", "cast.csv").write_text("objects[0]\n@mara")
+    table.write_text("objects[0]\n@mara")
     artist.load(template("fibo_table"))
     artist.make_quick()
     artist.on_node("FiboTable", "void node.disconnectInput(node.findInputSlot('caption'))")
-    artist.set_widgets("FiboTable", table="cast.csv", sizes="32")
+    artist.set_widgets("FiboTable", table=table.name, sizes="32")
     objects, shared = drawn()
     assert objects == [MARA.identity]
 

@@ -35,8 +35,8 @@ def without_captioning(artist, folder="none"):
 
 
 @pytest.mark.both_renderers
-def test_captions_are_fixed_pictures_excluded_and_the_result_joins_the_library(artist, comfy, request):
-    name, scenes = f"set-{request.node.callspec.id}", plain_scenes(4, "browser")
+def test_captions_are_fixed_pictures_excluded_and_the_result_joins_the_library(artist, comfy):
+    name, scenes = f"set-{artist.renderer}", plain_scenes(4, "browser")
     write_pictures(folder := comfy.path("input", name, "x").parent, scenes)
     (folder / "2.json").write_text('{"short_description": "<b>cut')
     draw(scenes[0]).resize((90, 90)).save(folder / "small.jpg")
@@ -92,7 +92,7 @@ def test_captions_are_fixed_pictures_excluded_and_the_result_joins_the_library(a
 def test_dropped_pictures_make_a_folder_and_replace_nothing(artist, comfy, tmp_path):
     without_captioning(artist)
     dialog = open_review(artist)
-    dialog.get_by_label("New folder").fill("Café set")
+    dialog.get_by_label("New folder").fill(name := f"Café {artist.renderer}")
     for number, scene in enumerate(plain_scenes(2, "dropped")):
         draw(scene).save(tmp_path / "a.png")
         (tmp_path / "a.txt").write_text(f"caption {number}")
@@ -104,7 +104,7 @@ def test_dropped_pictures_make_a_folder_and_replace_nothing(artist, comfy, tmp_p
         expect(
             dialog.get_by_text("Pictures added: 1. Neither a picture nor the caption of one: run.bat")
         ).to_be_visible()
-    folder = comfy.path("input", "Café set")
+    folder = comfy.path("input", name)
     assert {file.name: file.read_text() for file in folder.glob("*.txt")} == {
         "a.txt": "caption 0",
         "a (1).txt": "caption 1",
@@ -112,4 +112,4 @@ def test_dropped_pictures_make_a_folder_and_replace_nothing(artist, comfy, tmp_p
     assert len([*folder.iterdir()]) == 4
     press(artist, "Done")
     expect(dialog).to_have_count(0)
-    assert artist.on_node("FiboDataset", "node.widgets[0].value") == "Café set"
+    assert artist.on_node("FiboDataset", "node.widgets[0].value") == name

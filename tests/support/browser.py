@@ -54,7 +54,7 @@ class Artist:
         settings = {"Comfy.TutorialCompleted": True, "Comfy.VueNodes.Enabled": renderer == "nodes2"}
         settings |= {"Comfy.OnboardingCoachmarks.Seen": ["appMode"], "Comfy.Appearance.DisableAnimations": True}
         server.request("/settings", settings | {"Comfy.ColorPalette": theme, "Comfy.Minimap.Visible": False})
-        self.server, self.errors = server, []
+        self.server, self.renderer, self.errors = server, renderer, []
         self.context = browser.new_context(viewport={"width": 1366, "height": 768}, device_scale_factor=scale)
         self.context.route(
             lambda url: url.startswith("http") and server.address not in url, lambda route: route.abort()
@@ -135,6 +135,13 @@ class Artist:
     def set_widgets(self, kind, **values):
         for name, value in values.items():
             self.set_widget(kind, name, value)
+
+    def press_widget(self, kind, name):
+        if self.renderer == "nodes2":
+            return self.page.get_by_role("button", name=name).click()
+        top = "node.widgets.find((each) => each.name === argument).y"
+        where = f"app.canvasPosToClientPos([node.pos[0] + 99, node.pos[1] + {top} + 9])"
+        self.page.mouse.click(*self.on_node(kind, where, name))
 
     def make_quick(self):
         """One step of the demo model, on a tiny picture."""
