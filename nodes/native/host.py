@@ -16,7 +16,6 @@ from . import internals
 from .guidance import NEGATIVE_TOKENS, nag_attention
 
 T = TypeVar("T")
-HOPPER = 9  # its compute capability
 
 
 class ComfyCpuLinear(comfy.ops.manual_cast.Linear):
@@ -46,8 +45,6 @@ class ComfyHost(Host):
         self.quantized, self.fused_rope = quantized, internals.fused_rope_kernel()
         for name in ("Linear", "Conv2d", "ConvTranspose2d", "RMSNorm", "Embedding"):
             setattr(self, name, partial(getattr(operations, name), dtype=dtype))
-        # Core asks for FlashAttention 2 first. On an H100, torch's own choice is cuDNN's kernel, which is much faster.
-        self.on_hopper = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] == HOPPER
         if device.type == "cpu":
             self.Linear = partial(ComfyCpuLinear, dtype=dtype)
 
@@ -58,10 +55,9 @@ class ComfyHost(Host):
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, options: Any) -> Tensor:
         core, on_cpu = comfy.ldm.modules.attention, q.device.type == "cpu"
-        attend = core.attention_pytorch if on_cpu else core.optimized_attention
-        is_plain = attend is core.attention_pytorch and "optimized_attention_override" not in (options or {})
-        if is_plain and (on_cpu or self.on_hopper):
+        if on_cpu and "optimized_attention_override" not in (options or {}):
             return super().attention(q, k, v, mask, options)
+        attend = core.attention_pytorch if on_cpu else core.optimized_attention
         return attend(q, k, v, q.shape[1], mask=mask, skip_reshape=True, transformer_options=options)
 
     def attention(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, options: Any) -> Tensor:
