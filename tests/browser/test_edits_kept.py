@@ -43,6 +43,7 @@ def test_an_edit_before_the_first_run_is_applied_to_the_incoming_caption(artist)
 def test_a_lock_holds_or_is_a_conflict(artist):
     markers = opened(artist, {}, upstream=MINE)
     artist.queue()
+    expect(artist.field("Background setting")).to_have_value(MINE["background_setting"])
     artist.button("Lock Background setting").click()
     for index in (0, 1):
         markers.nth(index).click()

@@ -71,9 +71,9 @@ def test_votes_are_blind_counted_and_kept(artist, comfy, comfyui_root, request, 
 
 
 def test_without_originals_the_vote_asks_for_a_preference(artist, comfy):
-    graph = Graph()
+    graph, width = Graph(), 64 if artist.renderer == "canvas" else 48  # the same images would find their votes
     sets = {
-        key: graph.EmptyImage(width=64, height=64, batch_size=1, color=c)[0]
+        key: graph.EmptyImage(width=width, height=64, batch_size=1, color=c)[0]
         for key, c in (("images_a", RED), ("images_b", BLUE))
     }
     node = graph.FiboTaBR(**sets, captions=graph.PrimitiveString(value="<b>a square</b>")[0], **NAMES)
