@@ -67,3 +67,15 @@ def test_an_edit_instruction_comes_first(artist):
     artist.open_editor(json.dumps(EXAMPLE | {"edit_instruction": "Add snow."}))
     artist.tab("Scene")
     expect(artist.editor.get_by_role("textbox").first).to_have_value("Add snow.")
+
+
+def test_at_its_least_height_the_renders_stay_off_the_notices(artist, comfy_endpoint):
+    comfy_endpoint.script = [streamed(EXAMPLE), streamed(AFTER)]
+    open_refining(artist, "ants")
+    artist.queue()
+    artist.on_node("FiboCaptionEditor", "(node.setSize([780, 400]), app.canvas.setDirty(true, true))")
+    thumb, notice = artist.editor.locator(".fe-thumb"), artist.editor.locator(".fe-notice", has_text="Refine made")
+    expect(notice).to_be_visible()
+    artist.page.wait_for_timeout(300)
+    artist.editor.locator(".fe-left").evaluate("side => side.scrollTo(0, side.scrollHeight)")
+    assert thumb.bounding_box()["y"] + thumb.bounding_box()["height"] <= notice.bounding_box()["y"] + 1
