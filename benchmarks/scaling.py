@@ -45,6 +45,11 @@ def caption_of(tokens):
     return max((text for text in captions if count(text) <= tokens and len(text) < MAX_INPUT - 200), key=len)
 
 
+def findable(caption):
+    """With five objects at most: the time to find them grows with their number, which has a limit."""
+    return to_wire((data := json.loads(caption)) | {"objects": data.get("objects", [])[:5]})
+
+
 def fill(folder, count, captioned):
     folder.mkdir(parents=True)
     drawings = [(draw(scene).resize((320, 240)), describe(scene)) for scene in scenes(8, 1)]
@@ -74,12 +79,12 @@ def graph(scale, caption, name):
     g.FiboTaBR(originals=images, images_a=images, images_b=other, dino_model="dino")
     one = g.ImageFromBatch(image=images, batch_index=0, length=1)[0]
     g.PreviewAny(source=g.FiboEditEncode(clip=clip, vae=vae, image=one, caption="Make it blue.")[2])
-    picture = {"model": model, "clip": clip, "vae": vae, "image": one, "caption": edited}
+    picture = {"model": model, "clip": clip, "vae": vae, "image": one, "caption": (few := findable(caption))}
     boxes = g.FiboFind(**picture)[1]
     g.PreviewImage(images=g.FiboExtend(**picture, bboxes=boxes, aspect="16:9", steps=1)[0])
     g.PreviewImage(images=g.FiboUpscale(**picture, bboxes=boxes, scale=2, steps=1)[0])
-    added = g.FiboSetAttribute(caption=edited, path="objects[0].shape_and_color", value="pink ring")[0]
-    g.PreviewImage(images=g.FiboRedraw(**picture | {"caption": added}, before=edited, steps=1)[0])
+    added = g.FiboSetAttribute(caption=few, path="objects[0].shape_and_color", value="pink ring")[0]
+    g.PreviewImage(images=g.FiboRedraw(**picture | {"caption": added}, before=few, steps=1)[0])
     sweep = g.FiboSweep(caption=changed, path="context", values="\n".join(map(str, range(8 * scale.batch))))
     cells = g.EmptyImage(width=256, height=256, batch_size=1, color=g.StringLength(string=sweep[0])[0])[0]
     g.PreviewImage(images=g.FiboSweepGrid(images=cells, layout=sweep[1])[0])
@@ -110,14 +115,16 @@ def node_times(server, g):
 def command_times(scale, base, name):
     data, out, file = base / "input" / f"set {name}", base / f"out {name}", base / f"{name}.json"
     model, image = ["--model", "demo"], out / "a.png"
+    few = findable(file.read_text())
+    located, ring = [image, "--caption", few, *model], "objects[0].shape_and_color=ring"
     commands = {
         "caption": [file, "--set", "context=none"],
         "generate": [file, *model, "--size", scale.size, "--steps", 1, "--out", image],
         "changes": [image, image],
-        "find": [image, *model],
-        "redraw": [image, *model, "--set", "objects[0].shape_and_color=ring", "--steps", 1, "--out", out / "r.png"],
-        "upscale": [image, *model, "--scale", 2, "--steps", 1, "--out", out / "u.png"],
-        "extend": [image, *model, "--aspect", "16:9", "--steps", 1, "--out", out / "e.png"],
+        "find": located,
+        "redraw": [image, *model, "--before", few, "--set", ring, "--steps", 1, "--out", out / "r.png"],
+        "upscale": [*located, "--scale", 2, "--steps", 1, "--out", out / "u.png"],
+        "extend": [*located, "--aspect", "16:9", "--steps", 1, "--out", out / "e.png"],
         "expand": ["a fox", "--vlm", "mine"],
         "refine": [file, "At night.", "--vlm", "mine"],
         "inspire": [image, "--vlm", "mine"],
