@@ -5,12 +5,15 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from glob import glob
 from itertools import count
 from pathlib import Path
 
 from filelock import FileLock
 
 from ..errors import FiboError
+
+ATTEMPTS = 20
 
 
 def commit(partial: Path, path: Path) -> None:
@@ -21,7 +24,8 @@ def commit(partial: Path, path: Path) -> None:
 
 def _remove_abandoned(root: Path) -> None:
     """What a killed process has left. A living writer holds its lock from before its file exists."""
-    for partial in root.glob("*/partial"):
+    # Path.glob may fail if another writer removes the folder meanwhile.
+    for partial in (root / name for name in glob("*/partial", root_dir=root)):  # noqa: PTH207
         with suppress(OSError):  # which a held lock's Timeout is
             with FileLock(partial.with_name("lock"), timeout=0):
                 partial.unlink(missing_ok=True)
@@ -38,11 +42,13 @@ def remove_scratch(path: Path) -> None:
 
 
 def _new_folder(root: Path) -> Path:
-    while True:
-        root.mkdir(parents=True, exist_ok=True)
-        with suppress(FileNotFoundError):  # another writer has just removed the empty root
-            (folder := root / secrets.token_hex(4)).mkdir()
+    folder = root / secrets.token_hex(4)
+    for _ in range(ATTEMPTS):
+        with suppress(FileNotFoundError, FileExistsError):  # another writer has just removed the empty root
+            folder.mkdir(parents=True)
             return folder
+    folder.mkdir(parents=True)
+    return folder
 
 
 @contextmanager

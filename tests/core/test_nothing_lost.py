@@ -1,5 +1,6 @@
 """No command overwrites an input or a stranger's file, and no run takes another's result for its own."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -81,6 +82,21 @@ def test_writers_of_one_file_do_not_disturb_each_other(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, [1, 2, 3, 4] * 50))
     assert [path.name for path in tmp_path.iterdir()] == ["a"] and len(set((tmp_path / "a").read_text())) == 1
+
+
+def test_a_writer_goes_on_when_another_removes_their_empty_folder(tmp_path, monkeypatch):
+    (shared := tmp_path / ".a.partial").mkdir()
+    scandir = os.scandir
+
+    def after_the_other_has_left(path):
+        monkeypatch.undo()
+        shared.rmdir()
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", after_the_other_has_left)
+    with atomic(tmp_path / "a") as partial:
+        partial.write_text("whole")
+    assert files_of(tmp_path) == {"a": b"whole"}
 
 
 def test_a_picture_edited_after_the_check_is_not_cached_as_the_old_one(tmp_path):

@@ -48,8 +48,8 @@ def test_geneval_is_drawn_in_its_scorers_layout_and_resumes(fibo, endpoint):
         assert (first.name, second.name) == ("0000.png", "0001.png") and first.read_bytes() != second.read_bytes()
     for line in ("not the benchmark's official", "single_object: 1.00 (2 of 2)", "colors: 1.00", "counting: 0.00"):
         assert line in result.out and line in Path("out/our-scores.txt").read_text()
-    again = fibo(*command, "--samples", 2)
-    assert "Drew 0;" in again.err and again.out == result.out and len(endpoint.seen) == 8
+    asked, again = len(endpoint.seen), fibo(*command, "--samples", 2)
+    assert "Drew 0;" in again.err and again.out == result.out and len(endpoint.seen) == asked
 
 
 def test_prisms_tracks(fibo, endpoint):
