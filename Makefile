@@ -7,7 +7,7 @@ FIND := $(BIN)/python -I -c "from fibo_model.cli.comfyui import find_comfyui; pr
 .PHONY: test lint web demo comfyui bench gpu setup
 
 test: lint web
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

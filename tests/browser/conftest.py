@@ -8,15 +8,16 @@ from support.browser import BLANK, RENDERERS, Artist, chromium, find_chromium
 expect.set_options(timeout=20_000)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def browser():
+    """Closed after these tests, since an idle ComfyUI page takes a seventh of a core."""
     if not find_chromium():
         pytest.skip("no Chromium or Chrome on PATH; install one, or set CHROMIUM")
     with chromium() as running:
         yield running
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def artists(browser, comfy):
     """One page for each renderer, opened when a test first needs it."""
     pages = {}

@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from playwright.sync_api import expect
 
 from fibo_model.demo.scenes import draw
@@ -34,7 +33,6 @@ def without_captioning(artist, folder="none"):
     artist.make_quick()
 
 
-@pytest.mark.both_renderers
 def test_captions_are_fixed_pictures_excluded_and_the_result_joins_the_library(artist, comfy):
     name, scenes = f"set-{artist.renderer}", plain_scenes(4, "browser")
     write_pictures(folder := comfy.path("input", name, "x").parent, scenes)

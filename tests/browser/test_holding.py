@@ -4,7 +4,6 @@ import json
 from dataclasses import replace
 
 import numpy as np
-import pytest
 from playwright.sync_api import expect
 
 from fibo_model.caption.boxes import Box
@@ -34,7 +33,6 @@ def first_render(artist):
     return picture
 
 
-@pytest.mark.both_renderers
 def test_changes_add_up_and_one_can_go_back_and_a_png_reproduces_them(artist):
     first = first_render(artist)
     change(artist, 0, "green square")

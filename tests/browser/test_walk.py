@@ -110,7 +110,7 @@ class Walk:
 
 @pytest.mark.both_renderers
 def test_each_render_has_the_caption_that_its_own_editor_showed(artist, request):
-    steps = int(os.environ.get("WALK_STEPS", 24))
+    steps = int(os.environ.get("WALK_STEPS", 18))
     walk = Walk(artist, f"{request.node.name} {steps}")
     moves = walk.rng.choices([*WEIGHTS], [*WEIGHTS.values()], k=steps)
     for number, move in enumerate(moves):

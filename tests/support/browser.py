@@ -12,6 +12,7 @@ from support.server import ROOT
 RENDERERS = ("canvas", "nodes2")
 BLANK = {"nodes": [], "links": [], "version": 0.4}
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+FLAGS += ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]  # no other host
 
 
 def find_chromium():
@@ -56,9 +57,6 @@ class Artist:
         server.request("/settings", settings | {"Comfy.ColorPalette": theme, "Comfy.Minimap.Visible": False})
         self.server, self.renderer, self.errors = server, renderer, []
         self.context = browser.new_context(viewport={"width": 1366, "height": 768}, device_scale_factor=scale)
-        self.context.route(
-            lambda url: url.startswith("http") and server.address not in url, lambda route: route.abort()
-        )
         self.context.grant_permissions(["clipboard-read", "clipboard-write"])
         self.page = self.context.new_page()
         self.page.set_default_timeout(30_000)
