@@ -130,3 +130,14 @@ def test_labels_are_whole_words_and_cover_no_other(artist):
         assert any(
             a[at] + a[size] <= b[at] or b[at] + b[size] <= a[at] for at, size in (("x", "width"), ("y", "height"))
         )
+
+
+def test_undoing_a_link_shows_what_a_run_would_draw(artist):
+    history = "app.extensionManager.workflow.activeWorkflow.changeTracker"
+    opened(artist, MINE)
+    artist.page.evaluate(f"{history}.captureCanvasState()")
+    artist.link(THEIRS)
+    artist.page.evaluate(f"{history}.captureCanvasState()")
+    assert artist.rendered_caption() == artist.shown() == THEIRS
+    artist.page.evaluate(f"{history}.undo()")
+    assert artist.shown() == artist.rendered_caption() == MINE

@@ -131,7 +131,9 @@ export class Editor {
     this.link = linkOf(this.node);
     store.linked = this.link !== null;
     if (value !== this.written || wasLinked !== store.linked) {
-      await store.load(value === this.written ? undefined : value);
+      // ComfyUI's undo can take a link away without what it brought having been saved.
+      const isUndone = !store.linked && store.state.base !== null && value !== store.detachedText;
+      await store.load(value === this.written && !isUndone ? undefined : value);
       this.written = value;
     }
     if (store.incoming !== this.incoming) await store.receive(this.incoming);
