@@ -132,12 +132,26 @@ def test_labels_are_whole_words_and_cover_no_other(artist):
         )
 
 
-def test_undoing_a_link_shows_what_a_run_would_draw(artist):
+def link_run_and_undo(artist):
     history = "app.extensionManager.workflow.activeWorkflow.changeTracker"
     opened(artist, MINE)
     artist.page.evaluate(f"{history}.captureCanvasState()")
     artist.link(THEIRS)
     artist.page.evaluate(f"{history}.captureCanvasState()")
     assert artist.rendered_caption() == artist.shown() == THEIRS
-    artist.page.evaluate(f"{history}.undo()")
+    for _ in range(3):  # the run may have resized a node
+        if artist.on_node("FiboCaptionEditor", "node.inputs[0].link") is not None:
+            artist.page.evaluate(f"{history}.undo()")
+
+
+def test_undoing_a_link_shows_what_a_run_would_draw(artist):
+    link_run_and_undo(artist)
     assert artist.shown() == artist.rendered_caption() == MINE
+
+
+def test_a_new_link_with_an_undone_ones_id_has_brought_nothing(artist):
+    link_run_and_undo(artist)
+    artist.settle()
+    artist.link(other := THEIRS | {"context": "another"})
+    assert artist.shown() == MINE
+    assert artist.rendered_caption() == artist.shown() == other

@@ -61,9 +61,17 @@ export class Editor {
   /** What is on the screen stays. It is saved at once, so that one undo takes back both it and the link. */
   relinked() {
     const link = linkOf(this.node);
+    if (link !== null && link !== this.link) this.forget(link);
     if (!this.store.tracking || !this.isOnScreen || this.written !== this.widget.value) return;
     if (link === this.link && this.written !== this.store.detachedText) return;
     this.save(link === null ? this.store.detachedText : this.store.text);
+  }
+
+  /** After ComfyUI's undo, a new link can get the id of one that has brought a caption. */
+  forget(link) {
+    const { note } = this.memory;
+    if (note?.link === link) this.memory.update({ note: { ...note, link: null } });
+    if (this.brought?.link === link) this.brought = undefined;
   }
 
   /** The caption that the present link brought in its last run. */
