@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from contextlib import contextmanager
 
 from fibo_model.caption import tidy
@@ -13,6 +14,10 @@ RENDERERS = ("canvas", "nodes2")
 BLANK = {"nodes": [], "links": [], "version": 0.4}
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 FLAGS += ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]  # no other host
+IS_AWAITED = """async (run) => {
+  window.fiboMemory ??= await import((await app.api.getExtensions()).find((url) => url.endsWith("/results/memory.js")));
+  return fiboMemory.remembered.some((workflow) => run in workflow.runs);
+}"""
 
 
 def find_chromium():
@@ -226,6 +231,10 @@ class Artist:
         assert history[run]["status"]["status_str"] == outcome, history[run]["status"]
         self.page.wait_for_timeout(60)
         if self.page.url != "about:blank":
+            deadline = time.monotonic() + 30
+            while self.page.evaluate(IS_AWAITED, run):
+                assert time.monotonic() < deadline, "the page never heard of the run's end"
+                self.page.wait_for_timeout(30)
             self.settle()
         return history[run]
 
