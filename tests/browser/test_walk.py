@@ -99,6 +99,8 @@ class Walk:
         self.artist.page.evaluate("""async () => {
           const history = app.extensionManager.workflow.activeWorkflow.changeTracker;
           history.captureCanvasState();
+          // An undo before ComfyUI has stored the change is lost at a reload, whatever the node.
+          await new Promise((done) => setTimeout(done, 700));
           await history.undo();
         }""")
         self.changes()
