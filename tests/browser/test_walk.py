@@ -96,13 +96,8 @@ class Walk:
         self.changes()
 
     def undo_in_comfyui(self):
-        self.artist.page.evaluate("""async () => {
-          const history = app.extensionManager.workflow.activeWorkflow.changeTracker;
-          history.captureCanvasState();
-          // An undo before ComfyUI has stored the change is lost at a reload, whatever the node.
-          await new Promise((done) => setTimeout(done, 700));
-          await history.undo();
-        }""")
+        self.artist.let_comfyui_store()  # an earlier undo is lost at a reload, whatever the node
+        self.artist.page.evaluate("app.extensionManager.workflow.activeWorkflow.changeTracker.undo()")
         self.changes()
 
     def reload(self):

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import time
 from contextlib import contextmanager
 
 from fibo_model.caption import tidy
@@ -14,10 +13,7 @@ RENDERERS = ("canvas", "nodes2")
 BLANK = {"nodes": [], "links": [], "version": 0.4}
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 FLAGS += ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]  # no other host
-IS_AWAITED = """async (run) => {
-  window.fiboMemory ??= await import((await app.api.getExtensions()).find((url) => url.endsWith("/results/memory.js")));
-  return fiboMemory.remembered.some((workflow) => run in workflow.runs);
-}"""
+MEMORY = "async () => import((await app.api.getExtensions()).find((url) => url.endsWith('/results/memory.js')))"
 
 
 def find_chromium():
@@ -117,9 +113,12 @@ class Artist:
         """Until every editor shows what a run would take."""
         self.page.evaluate("async () => (await new Promise((done) => setTimeout(done, 30)), await app.graphToPrompt())")
 
-    def reload(self):
+    def let_comfyui_store(self):
         self.page.evaluate("app.extensionManager.workflow.activeWorkflow.changeTracker.captureCanvasState()")
         self.page.wait_for_timeout(700)  # ComfyUI's own pause before it stores the workflow
+
+    def reload(self):
+        self.let_comfyui_store()
         name = self.page.evaluate("app.extensionManager.workflow.activeWorkflow.filename")
         self.page.reload()
         self.ready()
@@ -231,10 +230,8 @@ class Artist:
         assert history[run]["status"]["status_str"] == outcome, history[run]["status"]
         self.page.wait_for_timeout(60)
         if self.page.url != "about:blank":
-            deadline = time.monotonic() + 30
-            while self.page.evaluate(IS_AWAITED, run):
-                assert time.monotonic() < deadline, "the page never heard of the run's end"
-                self.page.wait_for_timeout(30)
+            has_ended = "([memory, run]) => !memory.remembered.some((workflow) => run in workflow.runs)"
+            self.page.wait_for_function(has_ended, arg=[self.page.evaluate_handle(MEMORY), run], polling=30)
             self.settle()
         return history[run]
 
