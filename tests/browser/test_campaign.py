@@ -88,3 +88,20 @@ def test_colours_are_picked_typed_and_taken_from_a_picture(artist, tmp_path):
     Image.new("RGB", (8, 8), "#E62224").save(tmp_path / "red.png")
     artist.editor.locator(".fe-colors input[type=file]").set_input_files(tmp_path / "red.png")
     expect(field).to_have_value("red (#E62224)")
+
+
+def test_a_name_being_typed_outlasts_the_librarys_arrival(artist):
+    artist.reload()
+    held = []
+    artist.page.route("**/fibo-presets.json", lambda route: held.append(route), times=1)
+    artist.open_editor('{"lighting": {"conditions": "dusk"}}')
+    artist.tab("Light")
+    artist.button("Save…").click()
+    artist.page.keyboard.type("La")
+    held[0].fulfill(json={"format": 1, "presets": [{"tab": "Light", "name": "Earlier", "values": {}}]})
+    expect(artist.button("Earlier")).to_be_visible()
+    artist.page.keyboard.type("te")
+    expect(artist.field("Preset name")).to_have_value("Late")
+    artist.page.keyboard.press("Escape")
+    expect(artist.button("Save…")).to_be_visible()
+    artist.reload()  # forgets the made-up library

@@ -64,6 +64,8 @@ function valuesToSave(store, kind) {
  */
 export function presetBar(store, kind, { report, confirm, say }) {
   const bar = h("div.presets", { role: "group", "aria-label": `${kind} presets` });
+  /** @type {HTMLElement | null} the box for a new entry's name, which stays while the library changes around it */
+  let naming = null;
 
   /** Locked fields stay, and so do those that the preset doesn't mention. An object goes where it was dropped. */
   function apply(values, at = { x: 0.5, y: 0.5 }) {
@@ -86,11 +88,13 @@ export function presetBar(store, kind, { report, confirm, say }) {
     if (!earlier && namesakes.length)
       return say(`“${name}” is the name of a ${namesakes[0].tab.toLowerCase()} entry. Choose another.`);
     const id = earlier?.id ?? Math.random().toString(36).slice(2);
-    const write = () =>
-      rewrite((all) => [
+    const write = () => {
+      naming = null;
+      return rewrite((all) => [
         ...all.filter((preset) => preset.tab !== kind || !isNamesake(preset)),
         { tab: kind, name, id, values },
       ]);
+    };
     if (earlier) confirm(`You already have a preset “${name}”.`, "Overwrite it", write);
     else write();
   }
@@ -101,14 +105,19 @@ export function presetBar(store, kind, { report, confirm, say }) {
       placeholder: "Name, then Enter",
       maxlength: 40,
       "aria-label": "Preset name",
+      "data-key": `name for ${kind}`,
       onkeydown,
     });
     function onkeydown(event) {
       const [name, values] = [input.value.trim(), valuesToSave(store, kind)];
-      if (event.key === "Escape") render();
+      if (event.key === "Escape") {
+        naming = null;
+        render();
+      }
       if (event.key === "Enter" && handleOf(name) && values) save(name, values);
     }
-    bar.lastChild?.replaceWith(input);
+    naming = input;
+    render();
     input.focus();
   }
 
@@ -150,9 +159,10 @@ export function presetBar(store, kind, { report, confirm, say }) {
           iconButton("close", `Delete the preset ${name}`, remove(name)),
         ),
       ),
-      button("Save…", askName, {
-        title: SAVED[kind] ? "Save this in your library" : "Save the open object in your library",
-      }),
+      naming ??
+        button("Save…", askName, {
+          title: SAVED[kind] ? "Save this in your library" : "Save the open object in your library",
+        }),
     );
   }
 
